@@ -9,12 +9,14 @@ import { resolvePolicy } from '../shared/policy/policy.js';
 import { projectRoot } from './support/cli.js';
 
 const read = (path) => readFileSync(join(projectRoot, path), 'utf8');
-const manual = readdirSync(join(projectRoot, 'docs'))
+const manual = readdirSync(join(projectRoot, 'docs'), { recursive: true })
   .filter((name) => name.endsWith('.md'))
   .map((name) => `docs/${name}`);
 
 test("the manual's example plan and policy are valid, and change what they say", () => {
-  const [plan, policy] = [...read('docs/waves.md').matchAll(/```yaml\n(.*?)```/gs)].map(([, text]) => parse(text));
+  const [plan, policy] = [...read('docs/reference/waves.md').matchAll(/```yaml\n(.*?)```/gs)].map(([, text]) =>
+    parse(text),
+  );
   assert.equal(resolvePlan(plan).checks[2].parameters.duration, 7200);
   const { checks: rules } = resolvePolicy(policy);
   assert.deepEqual(

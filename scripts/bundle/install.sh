@@ -29,7 +29,7 @@ check_machine() {
   [ "$(uname -m)" = "$(needs machine)" ] || fail "this bundle is for $(needs machine), and this machine is $(uname -m)"
   glibc=$(getconf GNU_LIBC_VERSION 2>/dev/null) || fail 'this machine does not use glibc'
   [ "$(printf '%s\n' "${glibc#glibc }" "$(needs glibc)" | sort -V | head -n 1)" = "$(needs glibc)" ] ||
-    fail "this bundle needs glibc $(needs glibc), and this machine has $glibc. docs/install.md says how to build for it"
+    fail "this bundle needs glibc $(needs glibc), and this machine has $glibc. docs/reference/install.md says how to build for it"
   (cd "$bundle" && LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}node/lib \
     node/node -e "require('better-sqlite3')(':memory:'); require('koffi'); require('snappy')") ||
     fail "its binaries do not load here. They need libstdc++ with GLIBCXX $(needs glibcxx)"

@@ -74,7 +74,9 @@ function refuseUnportable({ path, otherLibraries, ...needs }: Binary, oldest: Ol
   for (const library of LIBRARIES) {
     const [needed, allowed] = [needs[library], oldest[library]];
     if (allowed && newest([needed, allowed]) !== allowed)
-      refuse(`needs ${library} ${needed}, which is newer than ${allowed}. docs/install.md says how to build for that`);
+      refuse(
+        `needs ${library} ${needed}, which is newer than ${allowed}. docs/reference/install.md says how to build for that`,
+      );
   }
 }
 

@@ -160,7 +160,7 @@ export function checksPage(): string {
   ]);
   return page(
     'Checks',
-    'Every check, with its default parameters and rules. Durations are in seconds where no unit is given. "Expected" is what the device, its data sheet or the node\'s settings state. A remedy is the first step of the rule\'s action, as a code for programs. [Waves](waves.md) says how to change a plan or a rule, and [Verification](verification.md) what each check has run against.',
+    'Every check, with its default parameters and rules. Durations are in seconds where no unit is given. "Expected" is what the device, its data sheet or the node\'s settings state. A remedy is the first step of the rule\'s action, as a code for programs. [Waves](waves.md) says how to change a plan or a rule, and [Verification](../verification.md) what each check has run against.',
     table(['plan', 'holds', `estimate for ${NODES_IN_ESTIMATE} nodes`], planRows),
     ...stages,
     '## Rules on telemetry',

@@ -22,11 +22,11 @@ const policy = z.strictObject({
 const schemas = { agent: agentSettingsSchema, collector: collectorSettingsSchema, plan, policy };
 
 const files: [path: string, content: string][] = [
-  ['docs/checks.md', checksPage()],
-  ['docs/commands.md', await commandsPage()],
-  ['docs/settings.md', settingsPage()],
-  ['docs/api.md', await apiPage()],
-  ['docs/metric-catalogue.md', metricCataloguePage()],
+  ['docs/reference/checks.md', checksPage()],
+  ['docs/reference/commands.md', await commandsPage()],
+  ['docs/reference/settings.md', settingsPage()],
+  ['docs/reference/api.md', await apiPage()],
+  ['docs/reference/metric-catalogue.md', metricCataloguePage()],
   ...Object.entries(schemas).map(([name, schema]): [string, string] => [
     `schemas/${name}.json`,
     `${JSON.stringify(jsonSchemaOf(schema), null, 2)}\n`,

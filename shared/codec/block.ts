@@ -7,7 +7,7 @@ import type { Dictionary } from './dictionary.js';
 import { inflateBounded } from './inflate.js';
 import { MAX_SCALED, VarintReader, VarintWriter } from './varint.js';
 
-// docs/protocol.md gives the layout.
+// docs/internals/protocol.md gives the layout.
 
 /** What can be read without inflating a block. */
 export interface BlockHeader {

@@ -8,7 +8,7 @@ import { commandsOf, shell } from '../support/doc-commands.js';
 import { eventually, freePort, requireProgram, temporaryFolder } from '../support/environment.js';
 import { servedFleet } from '../support/served-fleet.js';
 
-const [collectorLine, doctorLine, agentLine, ...fleetLines] = commandsOf('docs/runbook.md');
+const [collectorLine, doctorLine, agentLine, ...fleetLines] = commandsOf('docs/guide/accept.md');
 
 test("the runbook's first steps join this machine to a collector", async (t) => {
   const cwd = temporaryFolder();
@@ -73,7 +73,7 @@ test('the rest of the runbook takes a simulated delivery to certificates, which 
   for (const { id } of certificates) assert.match(handOver, new RegExp(`,pass,.*${id}`));
 
   requireProgram('openssl');
-  const recipe = commandsOf('docs/certificates.md').filter(({ heading }) => heading === 'Verifying');
+  const recipe = commandsOf('docs/reference/certificates.md').filter(({ heading }) => heading === 'Verifying');
   const byOpenSsl = () => shell(recipe.map(({ line }) => line).join('\n'), site).done;
   const path = join(cwd, 'gpu017.json');
   copyFileSync(join(cwd, 'certificates', files[0]), path);

@@ -123,7 +123,7 @@ describe('the world', () => {
     assert.equal(simulations.flatMap((simulation) => Object.keys(simulation.programs ?? {})).length, programs.size);
     const kinds = faultDefinitions.map(({ kind }) => kind);
     assert.equal(new Set(kinds).size, kinds.length);
-    const manual = readFileSync(join(projectRoot, 'docs/simulator.md'), 'utf8');
+    const manual = readFileSync(join(projectRoot, 'docs/internals/simulator.md'), 'utf8');
     const listed = [...manual.matchAll(/^\| `([a-z0-9-]+)` +\| (?:GPU|node|rack|switch|site) /gm)].map(
       ([, kind]) => kind,
     );

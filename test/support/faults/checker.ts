@@ -1,4 +1,4 @@
-// Reads the collector's files as docs/protocol.md describes them, with none of the product's code.
+// Reads the collector's files as docs/internals/protocol.md describes them, with none of the product's code.
 import assert from 'node:assert/strict';
 import { createHash } from 'node:crypto';
 import { readdirSync } from 'node:fs';

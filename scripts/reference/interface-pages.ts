@@ -77,7 +77,7 @@ export function settingsPage(): string {
     "Flags come first, then variables, then the YAML file: `--config`, `AIRWORTHY_CONFIG`, or `/etc/airworthy/agent.yaml` and `/etc/airworthy/collector.yaml`. A key's variable is its path in capitals: `telemetry.period` is `AIRWORTHY_TELEMETRY_PERIOD`, and `dataDir` is `AIRWORTHY_DATA_DIR`. A list or map in a variable is JSON. A duration is seconds, or text such as `35m`. An unknown key is an error, and so is a value outside the range in brackets.",
     'A file of settings, a plan or a policy may have 1 MiB, with its aliases written out, and 32 levels. A repeated key, a key that is a list or a map, and an unknown tag are errors. `npm run bench:documents` times files of awkward shapes.',
     '`dataDir` is `/var/lib/airworthy/agent` or `/var/lib/airworthy/collector` for root, and under `~/.local/state/airworthy` for others. Where that is on a network file system, each agent has [a folder of its own](install.md#data-folders).',
-    'For completion in an editor, begin a file with `# yaml-language-server: $schema=` and the path of its schema in [`schemas/`](../schemas).',
+    'For completion in an editor, begin a file with `# yaml-language-server: $schema=` and the path of its schema in [`schemas/`](../../schemas).',
     '## Agent',
     table(header, schemaRows(agentSettingsSchema)),
     '## Collector',

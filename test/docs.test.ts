@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { test } from 'node:test';
+import markdownIt from 'markdown-it';
 import { parse } from 'yaml';
 import { checks } from '../shared/catalogue.js';
 import { resolvePlan } from '../shared/plans/plan.js';
@@ -9,9 +10,45 @@ import { resolvePolicy } from '../shared/policy/policy.js';
 import { projectRoot } from './support/cli.js';
 
 const read = (path) => readFileSync(join(projectRoot, path), 'utf8');
-const manual = readdirSync(join(projectRoot, 'docs'), { recursive: true })
-  .filter((name) => name.endsWith('.md'))
-  .map((name) => `docs/${name}`);
+
+function filesUnder(folder) {
+  return readdirSync(join(projectRoot, folder), { withFileTypes: true }).flatMap((entry) => {
+    if (entry.isFile()) return [join(folder, entry.name)];
+    const isOurs = entry.isDirectory() && !/^(node_modules|dist|\.(?!ci$).*)$/.test(entry.name);
+    return isOurs ? filesUnder(join(folder, entry.name)) : [];
+  });
+}
+
+/** A page's links within the project, and the anchors that GitHub gives its headings. */
+function outlineOf(path) {
+  const tokens = markdownIt().parse(read(path), {});
+  const anchors = new Set();
+  for (const heading of tokens.filter((_, index) => tokens[index - 1]?.type === 'heading_open')) {
+    const text = heading.children.map(({ content }) => content).join('');
+    const slug = text
+      .toLowerCase()
+      .replace(/[^\p{L}\p{N} _-]/gu, '')
+      .replaceAll(' ', '-');
+    let anchor = slug;
+    for (let repeat = 1; anchors.has(anchor); repeat++) anchor = `${slug}-${repeat}`;
+    anchors.add(anchor);
+  }
+  const links = tokens
+    .flatMap(({ children }) => children ?? [])
+    .flatMap((token) => token.attrGet('href') ?? token.attrGet('src') ?? [])
+    .filter((link) => !/^[a-z]+:/.test(link));
+  return { anchors, links };
+}
+
+function targetOf(from, link) {
+  const [path, anchor] = decodeURIComponent(link).split('#');
+  return { path: path ? join(dirname(from), path) : from, anchor };
+}
+
+const files = filesUnder('.');
+const pages = new Map(files.filter((path) => path.endsWith('.md')).map((path) => [path, outlineOf(path)]));
+const exists = ({ path, anchor }) =>
+  anchor === undefined ? existsSync(join(projectRoot, path)) : pages.get(path)?.anchors.has(anchor);
 
 test("the manual's example plan and policy are valid, and change what they say", () => {
   const [plan, policy] = [...read('docs/reference/waves.md').matchAll(/```yaml\n(.*?)```/gs)].map(([, text]) =>
@@ -25,13 +62,31 @@ test("the manual's example plan and policy are valid, and change what they say",
   );
 });
 
-test('every link between pages leads somewhere, and the README leads to every page', () => {
-  for (const path of ['README.md', 'CONTRIBUTING.md', ...manual]) {
-    for (const [, target] of read(path).matchAll(/\]\((?!https?:|#)([^)#]+)/g)) {
-      assert.ok(existsSync(join(projectRoot, dirname(path), target)), `${path} links to ${target}`);
-    }
-  }
-  for (const path of manual) assert.ok(read('README.md').includes(`(${path})`), path);
+test('every link in a Markdown file leads to a file, and to a heading that it has', () => {
+  const broken = [...pages].flatMap(([path, { links }]) =>
+    links.filter((link) => !exists(targetOf(path, link))).map((link) => `${path} links to ${link}`),
+  );
+  assert.deepEqual(broken, []);
+});
+
+test('every page that a message, a comment or a deploy file names exists', () => {
+  const broken = files
+    .filter((path) => !path.startsWith('test/fixtures/') && !path.endsWith('.png'))
+    .flatMap((path) =>
+      [...read(path).matchAll(/(?<![\w/])docs\/[\w/-]+\.\w+(#[\w-]+)?/g)]
+        .filter(([named]) => !exists(targetOf('README.md', named)))
+        .map(([named]) => `${path} names ${named}`),
+    );
+  assert.deepEqual(broken, []);
+});
+
+test('links lead from the README to every page', () => {
+  const reached = new Set(['README.md']);
+  for (const path of reached) for (const link of pages.get(path)?.links ?? []) reached.add(targetOf(path, link).path);
+  assert.deepEqual(
+    [...pages.keys()].filter((path) => !reached.has(path) && !path.startsWith('test/')),
+    [],
+  );
 });
 
 test('the verification page speaks of every check', () => {

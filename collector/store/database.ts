@@ -12,6 +12,16 @@ export class Database extends Sqlite {
     return this.prepared.get(sql) as Sqlite.Statement<unknown[], Row>;
   }
 
+  /**
+   * Takes the write lock at its start, and waits for it. One that began by reading would fail at its first write, with
+   * no wait, where another connection had written meanwhile, as Litestream does.
+   */
+  override transaction<Work extends Parameters<Sqlite.Database['transaction']>[0]>(
+    work: Work,
+  ): Sqlite.Transaction<Work> {
+    return super.transaction(work).immediate as Sqlite.Transaction<Work>;
+  }
+
   run(sql: string, ...values: unknown[]): Sqlite.RunResult {
     return this.statement(sql).run(...values);
   }

@@ -5,6 +5,7 @@ import { type Clock, sleep } from '../shared/time/clock.js';
 import type { Host } from './host/host.js';
 import { initialInventory, NodeRuntime, type NodeRuntimeOptions } from './node-runtime.js';
 import type { AgentSettings } from './settings/agent-settings.js';
+import { collectorAddresses } from './uplink/addresses.js';
 import { chooseName, ensureIdentity, joinCollector } from './uplink/identity.js';
 import type { Identity } from './uplink/identity-file.js';
 import { Spool } from './uplink/spool.js';
@@ -58,7 +59,8 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
     // Scratch folders are named after the settings, so a name that adds nothing is not set.
     const settings =
       name === (options.settings.name ?? hostInventory.hostname) ? options.settings : { ...options.settings, name };
-    const joining = { dataDir, clock, inventory: initialInventory(host, settings, hostInventory) };
+    const addresses = [settings.collector ?? []].flat();
+    const joining = { dataDir, clock, addresses, inventory: initialInventory(host, settings, hostInventory) };
     const identity = await retryJoin(() => ensureIdentity({ ...joining, token }), options);
     const uplink = new Uplink({
       identity,
@@ -73,8 +75,8 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
       ...options,
       nodeId: identity.nodeId,
       hostInventory,
-      // Checks that take links down must know which one leads to the collector.
-      settings: { ...settings, collector: settings.collector ?? identity.collectorAddress },
+      // Checks that take links down must know which ones lead to the collector and its standbys.
+      settings: { ...settings, collector: collectorAddresses(identity, settings.collector) },
       outbox: spool,
       onInventory: (inventory) => uplink.setInventory(inventory),
       onStatus: (status) => uplink.setStatus(status),

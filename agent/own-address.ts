@@ -16,7 +16,7 @@ async function collectorAddress({ network }: Host, collector = ''): Promise<stri
 export async function ownAddress(host: Host, settings: AgentSettings, { nics }: HostInventory): Promise<string> {
   if (settings.address !== undefined) return settings.address;
   const { files } = host;
-  const toCollector = await routedInterface(files, await collectorAddress(host, settings.collector));
+  const toCollector = await routedInterface(files, await collectorAddress(host, [settings.collector].flat()[0]));
   const byDefault = await routedInterface(files);
   const candidates = [];
   for (const { name, address } of nics) {

@@ -9,6 +9,7 @@ import type { WaveRecord } from '../shared/waves/wave-record.js';
 import type { WaveState } from '../shared/waves/wave-state.js';
 import type { StoredEvent } from './store/event-store.js';
 import type { StoredBlock } from './store/samples/stored-block.js';
+import type { FencedBy } from './store/succession-store.js';
 
 /**
  * What has just happened. Listeners run before ingest acknowledges, so they only steer running waves, or wake a
@@ -28,6 +29,8 @@ export type CollectorEvents = EventEmitter<{
   /** The scheduler's jobs were read, or could not be. */
   jobs: [];
   'token-revoked': [];
+  /** The site's other collectors have been asked for their epochs for the first time, or this one has been fenced. */
+  epochs: [fencedBy: FencedBy | undefined];
   /** A wave was queued, started, moved on or ended. */
   wave: [wave: WaveRecord];
   /** One more of its verdicts is being stored. */

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { limits } from '../shared/limits.js';
 import { durationSchema } from '../shared/time/duration.js';
 import { monitorSettings } from './health/settings.js';
 import { jobSettings } from './jobs/settings.js';
@@ -18,6 +19,13 @@ export const collectorSettingsSchema = z.strictObject({
     .strictObject({
       listen: listenSchema.default('127.0.0.1:9471').describe('Where agents connect'),
       advertise: listenSchema.optional().describe('The address in join tokens, where it is not the one listened on'),
+      standbys: z
+        .array(listenSchema)
+        .max(limits.collectorAddresses)
+        .default([])
+        .describe(
+          'The HOST:PORT of each machine that may take over as the collector. Agents learn them when they connect',
+        ),
       certificateLifetime: durationSchema('1m', '36500d')
         .default(365 * 86_400)
         .describe("Of a node's certificate, which renews itself after a third of it"),
@@ -57,8 +65,3 @@ export const collectorSettingsSchema = z.strictObject({
 });
 
 export type CollectorSettings = z.output<typeof collectorSettingsSchema> & { dataDir: string };
-
-export function splitAddress(address: string): { host: string; port: number } {
-  const colon = address.lastIndexOf(':');
-  return { host: address.slice(0, colon).replace(/^\[|\]$/g, ''), port: Number(address.slice(colon + 1)) };
-}

@@ -6,10 +6,11 @@ import type { Finding } from '../shared/model/finding.js';
 import type { Policy } from '../shared/model/rule.js';
 import { resolvePolicy } from '../shared/policy/policy.js';
 import type { Clock } from '../shared/time/clock.js';
+import { splitAddress } from '../shared/wire/join-token.js';
 import { Authority } from './access/authority.js';
 import { Certificates } from './certificates/certificates.js';
 import type { CollectorEvents } from './collector-events.js';
-import { type CollectorSettings, splitAddress } from './collector-settings.js';
+import type { CollectorSettings } from './collector-settings.js';
 import { Fleet } from './fleet.js';
 import { Monitor } from './health/monitor.js';
 import { JobViews } from './jobs/job-views.js';
@@ -85,6 +86,7 @@ export class Collector {
       logger,
       durable: settings.fsync,
       quota: settings.quota,
+      standbys: settings.grpc.standbys,
       certificateLifetimeMs: settings.grpc.certificateLifetime * 1000,
       events,
     });

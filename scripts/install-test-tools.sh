@@ -48,3 +48,4 @@ install_conda_environment python python=3.12 pytorch-cpu=2.13 numpy ruff mypy
 install_conda_environment kubernetes kubernetes-server kubernetes-client kubernetes-helm etcd
 install_conda_environment compose docker-compose
 install_conda_environment node nodejs=26
+install_conda_environment litestream litestream=0.5.10

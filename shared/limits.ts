@@ -31,4 +31,6 @@ export const limits = {
   seriesPerNode: 4096,
   nodesInHostList: 100_000,
   spoolBytes: 1024 * MIB,
+  keptRecordBytes: 64 * MIB,
+  collectorAddresses: 8,
 } as const;

@@ -8,12 +8,18 @@ import { siteCheckSettings } from './site-checks.js';
 import { storageSettings } from './storage.js';
 import { telemetrySettings } from './telemetry.js';
 
+const addressSchema = z.string().regex(/^\S+:\d+$/, 'must read HOST:PORT');
+
 const uplinkSettings = {
   collector: z
-    .string()
-    .regex(/^\S+:\d+$/, 'must read HOST:PORT')
+    .union(
+      [addressSchema, z.array(addressSchema).min(1).max(limits.collectorAddresses)],
+      'must read HOST:PORT, or be a list of up to 8 such',
+    )
     .optional()
-    .describe("The collector's HOST:PORT, where it has moved since this node joined"),
+    .describe(
+      "The collector's HOST:PORT, where it has moved since this node joined, or a list of its and its standbys'",
+    ),
   spool: z
     .strictObject({
       maxBytes: z
@@ -23,6 +29,15 @@ const uplinkSettings = {
         .max(2 ** 40)
         .default(limits.spoolBytes)
         .describe('Past this size the oldest samples are dropped, counted and reported. Results and events stay'),
+      keptBytes: z
+        .number()
+        .int()
+        .min(0)
+        .max(2 ** 30)
+        .default(limits.keptRecordBytes)
+        .describe(
+          'Room, beside `maxBytes`, for acknowledged events and results, which a standby or a restored collector may lack',
+        ),
       fsync: z.boolean().default(true).describe('Flush each commit to the disk, so that it outlives a power cut'),
     })
     .prefault({})

@@ -1,6 +1,6 @@
 import { checkServerIdentity, createSecureContext } from 'node:tls';
 import { ChannelCredentials, Client, type MethodDefinition } from '@grpc/grpc-js';
-import { COLLECTOR_TLS_NAME, channelOptions, fromGrpcStatus } from '../../shared/wire/contract.js';
+import { COLLECTOR_TLS_NAME, clientOptions, fromGrpcStatus } from '../../shared/wire/contract.js';
 import { pinOf, serverNameOf } from '../../shared/wire/join-token.js';
 import type { Identity } from './identity-file.js';
 
@@ -25,15 +25,7 @@ export function credentialsOf({ authority, privateKey, certificate }: Trust): Cr
 }
 
 export function openClient(address: string, { channel, serverName }: Credentials): Client {
-  return new Client(`dns:${address}`, channel, {
-    ...channelOptions,
-    'grpc.ssl_target_name_override': serverName,
-    // Otherwise the agents of one process would share a connection.
-    'grpc.use_local_subchannel_pool': 1,
-    'grpc.enable_retries': 0,
-    'grpc.enable_http_proxy': 0,
-    'grpc.service_config_disable_resolution': 1,
-  });
+  return new Client(`dns:${address}`, channel, { ...clientOptions, 'grpc.ssl_target_name_override': serverName });
 }
 
 export function callOnce<Request, Response>(

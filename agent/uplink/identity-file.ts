@@ -12,6 +12,10 @@ export interface Identity {
   formerPins?: string[];
   certificate: string;
   privateKey: string;
+  /** Where else its collector said that it may be found. */
+  standbys?: string[];
+  /** The highest collector epoch that it has met, with the proofs in base64. It follows no collector of a lower one. */
+  collectorEpoch?: { number: number; proofs: string[] };
   /** Of the machine that joined, to notice a disk image that was copied to another. */
   hardwareId?: string;
   /** The name that the collector last accepted, and the machine's host name then. Version 0.1.0 kept neither. */

@@ -1,11 +1,13 @@
 import { generateKeyPairSync, X509Certificate } from 'node:crypto';
 import { connect } from 'node:tls';
+import { unique } from '../../shared/collections.js';
 import { AirworthyError } from '../../shared/errors.js';
 import type { HostInventory, NodeInventory } from '../../shared/model/inventory.js';
 import { checkNodeName } from '../../shared/node-name.js';
 import type { Clock } from '../../shared/time/clock.js';
 import { collectorService } from '../../shared/wire/contract.js';
-import { type JoinToken, parseJoinToken, pinOf, serverNameOf } from '../../shared/wire/join-token.js';
+import { type JoinToken, parseJoinToken, pinOf, serverNameOf, splitAddress } from '../../shared/wire/join-token.js';
+import { probe } from './addresses.js';
 import { CALL_DEADLINE_MS, callOnce, credentialsOf, openClient } from './client.js';
 import { type Identity, loadIdentity, peekIdentity, saveIdentity } from './identity-file.js';
 
@@ -25,15 +27,14 @@ export interface JoinOptions {
   clock?: Clock;
   /** The identity that it had. With that, a token from before a rotation of the CA can still be used. */
   earlier?: Identity;
+  /** Where else to look, if the collector is not at the token's address. */
+  addresses?: string[];
 }
 
 /** Takes the CA's certificate from a handshake in which nothing is sent. Only the pin makes it trusted. */
 function fetchAuthority(address: string, pin: string): Promise<string | undefined> {
-  const colon = address.lastIndexOf(':');
-  const host = address.slice(0, colon).replace(/^\[|\]$/g, '');
-  const port = Number(address.slice(colon + 1));
   return new Promise((resolve, reject) => {
-    const socket = connect({ host, port, servername: serverNameOf(pin), rejectUnauthorized: false });
+    const socket = connect({ ...splitAddress(address), servername: serverNameOf(pin), rejectUnauthorized: false });
     socket.setTimeout(CALL_DEADLINE_MS, () => socket.destroy(new Error('no answer')));
     socket.on('error', (cause: Error) =>
       reject(new AirworthyError('unavailable', `cannot reach the collector at ${address}: ${cause.message}`)),
@@ -57,21 +58,43 @@ async function authorityFor({ address, pin }: JoinToken, earlier?: Identity): Pr
   );
 }
 
+async function joinAt(token: JoinToken, { inventory, dataDir, earlier }: JoinOptions): Promise<Identity> {
+  const authority = await authorityFor(token, earlier);
+  const { publicKey, privateKey } = makeKeys();
+  const client = openClient(token.address, credentialsOf({ authority }));
+  const request = { secret: token.secret, publicKey, inventory, followsAuthority: true };
+  const issued = await callOnce(client, collectorService.join, request).finally(() => client.close());
+  const { hardwareId, hostname } = inventory.host;
+  const machine = { name: inventory.name, hostname, hardwareId, dataDir };
+  // Joining the same site again must not make the node forget that a collector was replaced.
+  const isSameSite = earlier && [pinOf(authority), ...issued.formerPins].includes(pinOf(earlier.authority));
+  const site = isSameSite ? { standbys: earlier.standbys, collectorEpoch: earlier.collectorEpoch } : {};
+  const identity = { authority, ...issued, collectorAddress: token.address, privateKey, ...machine, ...site };
+  saveIdentity(identity);
+  return identity;
+}
+
 /** Trades a join token for a certificate. The error is `unavailable`, `timed-out` or `conflict` where trying again may help. */
-export async function joinCollector({ token, inventory, dataDir, clock, earlier }: JoinOptions): Promise<Identity> {
+export async function joinCollector(options: JoinOptions): Promise<Identity> {
+  const { token, clock, earlier, addresses: given = [] } = options;
   const parsed = parseJoinToken(token);
+  const addresses = unique([parsed.address, ...given, ...(earlier?.standbys ?? [])]);
   const release = clock?.hold();
+  const failures: unknown[] = [];
   try {
-    const authority = await authorityFor(parsed, earlier);
-    const { publicKey, privateKey } = makeKeys();
-    const client = openClient(parsed.address, credentialsOf({ authority }));
-    const request = { secret: parsed.secret, publicKey, inventory, followsAuthority: true };
-    const issued = await callOnce(client, collectorService.join, request).finally(() => client.close());
-    const { hardwareId, hostname } = inventory.host;
-    const machine = { name: inventory.name, hostname, hardwareId, dataDir };
-    const identity = { authority, ...issued, collectorAddress: parsed.address, privateKey, ...machine };
-    saveIdentity(identity);
-    return identity;
+    for (const address of addresses) {
+      try {
+        if (addresses.length > 1) await probe(address);
+        return await joinAt({ ...parsed, address }, options);
+      } catch (error) {
+        const { code } = error as AirworthyError;
+        const isAway = code === 'unavailable' || code === 'timed-out';
+        // An address that the node learned earlier may be another site's, so a refusal from there ends nothing.
+        if (!isAway && [parsed.address, ...given].includes(address)) throw error;
+        failures.push(error);
+      }
+    }
+    throw failures[0];
   } finally {
     release?.();
   }

@@ -34,6 +34,14 @@ const schema = `
   ${LANES.map(laneSchema).join('')}
   PRAGMA user_version = ${VERSION};`;
 
+/** Added without a new version, so that an agent of an earlier release can still use the file. */
+const keptSchema = `
+  CREATE TABLE IF NOT EXISTS kept (
+    id INTEGER PRIMARY KEY,
+    epoch INTEGER NOT NULL, sequence INTEGER NOT NULL, checksum INTEGER NOT NULL, body BLOB NOT NULL,
+    UNIQUE (epoch, sequence)
+  )`;
+
 export const ADD_LOSS = `
   INSERT INTO losses VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
     count = count + excluded.count, from_ms = min(from_ms, excluded.from_ms), to_ms = max(to_ms, excluded.to_ms)`;
@@ -63,6 +71,7 @@ function connect(path: string, durable: boolean): SpoolDatabase {
     if (version > VERSION)
       throw new AirworthyError('unsupported-version', `${path} is from a newer release of Airworthy: upgrade this one`);
     if (version === 0) database.transaction(() => database.exec(schema))();
+    database.exec(keptSchema);
     if (version === 0 && durable && !database.memory) reserveSpace(database);
     if (database.pragma('quick_check(1)', { simple: true }) !== 'ok')
       throw new Database.SqliteError('the spool is damaged', 'SQLITE_CORRUPT');

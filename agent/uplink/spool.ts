@@ -20,6 +20,8 @@ export interface SpoolOptions {
   /** A file, or `:memory:`. */
   path: string;
   maxBytes?: number;
+  /** For acknowledged records. A spool in memory keeps none. */
+  keptBytes?: number;
   fsync?: boolean;
 }
 
@@ -39,13 +41,23 @@ const REMEMBERED_ACKNOWLEDGEMENTS = 16;
 /** Bounds the work of one commit when the cap has been lowered far below the backlog. */
 const MAX_DROPPED_AT_ONCE = 2000;
 
+/** Each kept record counts as at least this large, which bounds their number and so the work of listing them. */
+const MIN_KEPT_BYTES = 4096;
+const KEPT_SIZE = `max(length(body), ${MIN_KEPT_BYTES})`;
+
 const checksumOf = (epoch: number, sequence: number, body: Buffer): number =>
   crc32(body, crc32(`${epoch}/${sequence}`));
+
+const isWhole = (row: ItemRow): boolean =>
+  Buffer.isBuffer(row.body) && row.checksum === checksumOf(row.epoch, row.sequence, row.body);
 
 // Text that damage has garbled reads as absent, here and in the state, so that it cannot stop every start.
 const rangesOf = (row: unknown): Ranges => new Ranges(attempt(() => JSON.parse((row as { ranges: string }).ranges)));
 
-/** Holds the agent's blocks and records until the collector has acknowledged it. */
+/**
+ * Holds the agent's blocks and records until the collector has acknowledged them. It then keeps the latest records,
+ * for a collector that goes back to a replica or a backup.
+ */
 export class Spool implements Outbox {
   /** Drawn at each start, so that no copied, restored or damaged spool can reuse a sequence number. */
   readonly epoch = randomInt(1, 2 ** 48);
@@ -60,6 +72,10 @@ export class Spool implements Outbox {
   private current?: { series: readonly Series[]; bytes: Buffer; dictionary: Dictionary };
   /** Blocks that could not be written. The gap is kept here until a commit can store it. */
   private unwritten?: Gap;
+  /** The size of the kept records. It is counted anew after a transaction that failed. */
+  private keptTotal?: number;
+  /** The present commit has met a full disk, so it keeps nothing. */
+  private hasNoRoom = false;
 
   constructor(private readonly options: SpoolOptions) {
     this.database = openSpoolFile(options.path, options.fsync ?? true);
@@ -123,8 +139,7 @@ export class Spool implements Outbox {
       const sql = `SELECT * FROM ${lane} WHERE id > ? ORDER BY id LIMIT 1`;
       const row = this.withRebuild(() => this.sql(sql).get(afterId)) as ItemRow | undefined;
       if (!row) return undefined;
-      if (Buffer.isBuffer(row.body) && row.checksum === checksumOf(row.epoch, row.sequence, row.body))
-        return { ...row, lane };
+      if (isWhole(row)) return { ...row, lane };
       this.commit(() => {
         this.sql(`DELETE FROM ${lane} WHERE id = ?`).run(row.id);
         this.noteLoss({ lane, reason: 'spool-damaged', count: 1 });
@@ -138,11 +153,13 @@ export class Spool implements Outbox {
     return (row as { body: Buffer } | undefined)?.body;
   }
 
-  /** Forgets items that the collector has made durable. */
+  /** For items that the collector has made durable. */
   acknowledge(items: Omit<SpooledItem, 'body'>[]): void {
     this.commit(() => {
       for (const { id, lane, epoch, sequence } of items) {
-        this.sql(`DELETE FROM ${lane} WHERE id = ? AND epoch = ? AND sequence = ?`).run(id, epoch, sequence);
+        const remove = `DELETE FROM ${lane} WHERE id = ? AND epoch = ? AND sequence = ?`;
+        if (lane === 'records') this.keep(this.sql(`${remove} RETURNING *`).get(id, epoch, sequence) as ItemRow);
+        else this.sql(remove).run(id, epoch, sequence);
         const known = this.sql('SELECT ranges FROM acknowledged WHERE epoch = ? AND lane = ?').get(epoch, lane);
         const ranges = rangesOf(known);
         ranges.add(sequence);
@@ -163,13 +180,35 @@ export class Spool implements Outbox {
     const known = this.getState<string>(RECIPIENT_KEY) ?? '';
     if (known !== recipient)
       this.commit(() => {
-        if (!formerNames.includes(known)) this.sql('DELETE FROM acknowledged').run();
+        if (!formerNames.includes(known)) {
+          this.sql('DELETE FROM acknowledged').run();
+          this.dropOldestKept(Number.POSITIVE_INFINITY);
+        }
         this.writeState({ [RECIPIENT_KEY]: recipient });
       });
     const rows = this.withRebuild(() => this.sql('SELECT * FROM acknowledged ORDER BY id DESC').all());
     return (rows as { epoch: number; lane: Lane }[])
       .flatMap((row) => rangesOf(row).list.map(([first, last]) => ({ epoch: row.epoch, lane: row.lane, first, last })))
       .slice(0, MAX_RECEIPTS_IN_HELLO);
+  }
+
+  /** The acknowledged records that can be sent again, oldest first. Ask for `acknowledged` before. */
+  kept(): Receipt[] {
+    const sql = `
+      SELECT epoch, 'records' AS lane, min(sequence) AS first, max(sequence) AS last
+      FROM (SELECT id, epoch, sequence, sequence - row_number() OVER (ORDER BY epoch, sequence) AS run FROM kept)
+      GROUP BY epoch, run ORDER BY max(id) DESC LIMIT ${MAX_RECEIPTS_IN_HELLO}`;
+    return (this.withRebuild(() => this.sql(sql).all()) as Receipt[]).reverse();
+  }
+
+  /** Undefined where it has been dropped or damaged. `kept` then no longer lists it. */
+  keptRecord(epoch: number, sequence: number): SpooledItem | undefined {
+    const sql = 'SELECT * FROM kept WHERE epoch = ? AND sequence = ?';
+    const row = this.withRebuild(() => this.sql(sql).get(epoch, sequence)) as ItemRow | undefined;
+    if (row && isWhole(row)) return { ...row, lane: 'records' };
+    this.commit(() => this.sql('DELETE FROM kept WHERE epoch = ? AND sequence = ?').run(epoch, sequence));
+    this.keptTotal = undefined;
+    return undefined;
   }
 
   /** Turns losses into records. Until a collector listens they only add up, so that one outage makes one gap. */
@@ -223,6 +262,28 @@ export class Spool implements Outbox {
     this.sql(ADD_LOSS).run(lane, reason, count, fromMs ?? null, toMs ?? null);
   }
 
+  private keep(row: ItemRow | undefined): void {
+    const { keptBytes = limits.keptRecordBytes } = this.options;
+    if (!row || this.database.memory || this.hasNoRoom) return;
+    const before = this.keptTotal ?? (this.sql(`SELECT total(${KEPT_SIZE}) FROM kept`).pluck().get() as number);
+    const insert = `INSERT OR IGNORE INTO kept VALUES (NULL, @epoch, @sequence, @checksum, @body) RETURNING ${KEPT_SIZE}`;
+    this.keptTotal = before + ((this.sql(insert).pluck().get(row) as number | undefined) ?? 0);
+    this.dropOldestKept(this.keptTotal - keptBytes);
+  }
+
+  /** Returns whether any record was dropped. */
+  private dropOldestKept(bytes: number): boolean {
+    const remove = this.sql(`DELETE FROM kept WHERE id = (SELECT min(id) FROM kept) RETURNING ${KEPT_SIZE}`).pluck();
+    let freed = 0;
+    while (freed < bytes) {
+      const size = remove.get() as number | undefined;
+      if (size === undefined) break;
+      freed += size;
+    }
+    if (this.keptTotal !== undefined) this.keptTotal -= freed;
+    return freed > 0;
+  }
+
   /** Returns whether any block was dropped. */
   private dropOldestBlocks(bytes: number, reason: GapReason): boolean {
     let dropped = 0;
@@ -237,14 +298,14 @@ export class Spool implements Outbox {
     return dropped > 0;
   }
 
-  /** One transaction. On a full disk, the oldest samples make way for it. */
+  /** One transaction. On a full disk, kept records make way for it, and then the oldest samples. */
   private commit(write: () => void): void {
     if (this.database.inTransaction) {
       write();
       return;
     }
     const transact = <T>(work: () => T): T => this.withRebuild(() => this.database.transaction(work)());
-    for (;;) {
+    for (this.hasNoRoom = false; ; this.hasNoRoom = true) {
       try {
         transact(() => {
           if (this.unwritten) this.noteLoss(this.unwritten);
@@ -253,9 +314,11 @@ export class Spool implements Outbox {
         this.unwritten = undefined;
         return;
       } catch (cause) {
+        this.keptTotal = undefined;
         if (!isDiskTrouble(cause)) throw cause;
+        if (!this.hasNoRoom) continue;
         try {
-          if (transact(() => this.dropOldestBlocks(2 ** 16, 'disk-full'))) continue;
+          if (transact(() => this.dropOldestKept(2 ** 16) || this.dropOldestBlocks(2 ** 16, 'disk-full'))) continue;
         } catch (error) {
           if (!isDiskTrouble(error)) throw error;
         }
@@ -277,6 +340,7 @@ export class Spool implements Outbox {
     }
     this.database = openSpoolFile(this.options.path, this.options.fsync ?? true);
     this.isDamaged = false;
+    this.keptTotal = undefined;
     this.rebuilds++;
     return work();
   }

@@ -5,13 +5,14 @@ import type { NodeInventory } from '../../shared/model/inventory.js';
 import type { AgentStatus, Assignment } from '../../shared/model/step.js';
 import type { Cancel, Clock } from '../../shared/time/clock.js';
 import { collectorService, fromGrpcStatus } from '../../shared/wire/contract.js';
-import type { ConnectRequest, ConnectResponse, Hello, Receipt } from '../../shared/wire/messages.js';
+import type { ConnectRequest, ConnectResponse, Hello, Receipt, Welcome } from '../../shared/wire/messages.js';
 import type { Spool, SpooledItem } from './spool.js';
 
 type Queue = 'records' | 'live' | 'backlog';
 
 interface InFlight extends Omit<SpooledItem, 'body'> {
   queue: Queue;
+  isResent: boolean;
   bytes: number;
 }
 
@@ -34,6 +35,8 @@ class SendWindow {
   constructor(
     private readonly spool: Spool,
     private readonly send: (request: ConnectRequest) => void,
+    /** The kept records that the collector lacks. Each range shrinks as it is sent. */
+    private readonly resend: Receipt[],
   ) {
     const { count, lastId } = spool.totals('samples');
     this.backlogEndId = count > BLOCKS_SENT_IN_ORDER ? lastId - 1 : 0;
@@ -58,7 +61,18 @@ class SendWindow {
       receipts.some((it) => it.epoch === epoch && it.lane === lane && it.first <= sequence && sequence <= it.last);
     const covered = this.inFlight.filter(isCovered);
     this.inFlight = this.inFlight.filter((item) => !covered.includes(item));
-    if (covered.length > 0) this.spool.acknowledge(covered);
+    const waiting = covered.filter(({ isResent }) => !isResent);
+    if (waiting.length > 0) this.spool.acknowledge(waiting);
+  }
+
+  private nextResent(): SpooledItem | undefined {
+    const [range] = this.resend;
+    if (!range) return undefined;
+    const item = this.spool.keptRecord(range.epoch, range.first++);
+    // The next hello leaves it out, and the collector then counts it as lost.
+    if (!item) throw new AirworthyError('corrupt', 'a record that the collector lacks is no longer kept');
+    if (range.first > range.last) this.resend.shift();
+    return item;
   }
 
   /** Says whether it reached the end of the queue. */
@@ -66,13 +80,14 @@ class SendWindow {
     const sent = this.inFlight.filter((item) => item.queue === queue);
     let bytes = sent.reduce((total, item) => total + item.bytes, 0);
     for (let count = sent.length; count < maxItems && bytes < MAX_BYTES_IN_FLIGHT; count++) {
-      const item = this.spool.next(queue === 'records' ? 'records' : 'samples', this.sentThroughId[queue]);
+      const resent = queue === 'records' ? this.nextResent() : undefined;
+      const item = resent ?? this.spool.next(queue === 'records' ? 'records' : 'samples', this.sentThroughId[queue]);
       if (!item || (queue === 'backlog' && item.id > this.backlogEndId)) return true;
       const { id, epoch, lane, sequence, body } = item;
       if (lane === 'samples') this.sendDictionary(readBlockHeader(body).dictionaryHash);
       this.send({ item: { epoch, lane, sequence, body, backlog: queue === 'backlog' } });
-      this.inFlight.push({ id, epoch, lane, sequence, queue, bytes: body.length });
-      this.sentThroughId[queue] = id;
+      this.inFlight.push({ id, epoch, lane, sequence, queue, isResent: resent !== undefined, bytes: body.length });
+      if (!resent) this.sentThroughId[queue] = id;
       bytes += body.length;
     }
     return false;
@@ -95,7 +110,8 @@ export interface StreamOptions {
   acknowledgementDeadlineMs: number;
   /** What the agent wants the collector to know now. */
   current(): { inventory?: NodeInventory; status?: AgentStatus };
-  onAccepted(): void;
+  /** It may refuse the collector by throwing. Nothing has been sent or followed by then. */
+  onAccepted(welcome: Welcome | undefined): void;
   onAssignment(assignment: Assignment): void;
   onRenewalDue(): void;
   /** The spool could not be written. The stream goes on, since sending is what empties it. */
@@ -111,6 +127,7 @@ export class Stream {
   private readonly call: ClientDuplexStream<ConnectRequest, ConnectResponse>;
   private readonly spoolRebuilds: number;
   private window?: SendWindow;
+  private resend: Receipt[] = [];
   private revision = 0;
   private handledRevision = 0;
   private readonly sent: ReturnType<StreamOptions['current']>;
@@ -137,7 +154,7 @@ export class Stream {
     if (this.state !== 'open') return;
     this.guarded(() => {
       const { spool } = this.options;
-      this.window ??= new SendWindow(spool, (request) => this.call.write(request));
+      this.window ??= new SendWindow(spool, (request) => this.call.write(request), this.resend);
       const { inventory, status } = this.options.current();
       if (inventory !== this.sent.inventory) this.sendChange({ inventory });
       this.window.sendRecords();
@@ -172,7 +189,8 @@ export class Stream {
     this.call.write({ revision: ++this.revision, ...change });
   }
 
-  private receive({ revision, handledRevision, assignment, receipts, backlogWindow, renew }: ConnectResponse): void {
+  private receive(response: ConnectResponse): void {
+    const { revision, handledRevision, assignment, receipts, backlogWindow, renew, welcome } = response;
     if (this.state === 'closed') return;
     if (handledRevision || receipts.length > 0) this.waiting?.deadline.refresh();
     if (handledRevision) this.handledRevision = handledRevision;
@@ -182,8 +200,9 @@ export class Stream {
     }
     if (this.state === 'ending') return;
     if (this.state === 'greeting') {
+      this.options.onAccepted(welcome);
+      this.resend = welcome?.resend ?? [];
       this.state = 'open';
-      this.options.onAccepted();
     }
     if (backlogWindow && this.window) this.window.backlogLimit = backlogWindow;
     if (renew) this.options.onRenewalDue();

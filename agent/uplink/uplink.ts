@@ -1,4 +1,6 @@
+import { unique } from '../../shared/collections.js';
 import { AirworthyError, messageOf } from '../../shared/errors.js';
+import { limits } from '../../shared/limits.js';
 import type { Logger } from '../../shared/logger.js';
 import type { NodeInventory } from '../../shared/model/inventory.js';
 import type { AgentStatus, Assignment } from '../../shared/model/step.js';
@@ -6,6 +8,8 @@ import { Random } from '../../shared/random.js';
 import { Backoff, type Cancel, type Clock } from '../../shared/time/clock.js';
 import { collectorService } from '../../shared/wire/contract.js';
 import { pinOf } from '../../shared/wire/join-token.js';
+import type { Welcome } from '../../shared/wire/messages.js';
+import { collectorAddresses, probe } from './addresses.js';
 import { type Credentials, callOnce, credentialsOf, openClient } from './client.js';
 import { makeKeys } from './identity.js';
 import { type Identity, saveIdentity } from './identity-file.js';
@@ -19,8 +23,8 @@ export interface UplinkOptions {
   logger: Logger;
   /** Acknowledged as handled when it returns. */
   onAssignment(assignment: Assignment): void;
-  /** Where the collector is, if not where the node joined it. */
-  address?: string;
+  /** Where the collector may be, if not where the node joined it. */
+  address?: string | string[];
   /** Joins again when the collector no longer accepts the certificate. Throws where it cannot. */
   rejoin?(earlier: Identity): Promise<Identity>;
   /** In real time, as all of the transport's deadlines are. */
@@ -38,6 +42,7 @@ const JOIN_ANEW = "the collector does not have this node's CA: join again with a
 /** Keeps one stream to the collector open, and empties the spool into it. */
 export class Uplink {
   private identity: Identity;
+  private savedIdentity: Identity;
   private credentials: Credentials;
   private isReplacingIdentity = false;
   private isReconnecting = false;
@@ -46,13 +51,18 @@ export class Uplink {
   private isRunning = false;
   private stream?: Stream;
   private readonly backoff: Backoff;
-  private lastProblem?: string;
+  /** Counts the attempts since a collector last accepted it. Each goes to the next address. */
+  private attempts = 0;
+  private lastAddress?: string;
+  /** By address. */
+  private readonly lastProblems = new Map<string, string>();
   private cancelRetry?: Cancel;
   private onStreamClosed?: () => void;
 
   constructor(private readonly options: UplinkOptions) {
     const { identity, spool } = options;
     this.identity = identity;
+    this.savedIdentity = identity;
     this.credentials = credentialsOf(identity);
     this.random = new Random(identity.nodeId);
     this.backoff = new Backoff(FIRST_BACKOFF_MS, options.maxBackoffMs ?? MAX_BACKOFF_MS);
@@ -85,7 +95,7 @@ export class Uplink {
     if (!inventory) throw new Error('the uplink needs an inventory before it starts');
     if (this.isRunning) return;
     this.isRunning = true;
-    this.connect(inventory);
+    this.connect();
   }
 
   /** What has not been acknowledged by then stays in the spool. */
@@ -105,14 +115,41 @@ export class Uplink {
     clearTimeout(deadline);
   }
 
-  private connect(inventory: NodeInventory): void {
+  /** The one that last worked comes first. */
+  private get addresses(): string[] {
+    const known = collectorAddresses(this.identity, this.options.address);
+    return unique([...known.filter((one) => one === this.lastAddress), ...known]);
+  }
+
+  private connect(): void {
+    const { addresses } = this;
+    const address = addresses[this.attempts++ % addresses.length] as string;
+    if (addresses.length === 1) {
+      this.openStream(address);
+      return;
+    }
+    const release = this.options.clock.hold();
+    let isCancelled = false;
+    this.cancelRetry = () => {
+      isCancelled = true;
+    };
+    probe(address)
+      .then(
+        () => isCancelled || this.openStream(address),
+        (error: unknown) => isCancelled || this.handleClosed(address, error),
+      )
+      .finally(release);
+  }
+
+  private openStream(address: string): void {
     const { spool, clock, logger } = this.options;
-    const address = this.options.address ?? this.identity.collectorAddress;
+    const inventory = this.current.inventory as NodeInventory;
     try {
-      const { nodeId, authority, formerPins = [] } = this.identity;
+      const { nodeId, authority, formerPins = [], collectorEpoch: known } = this.identity;
       const recipientAt = (pin: string): string => `${nodeId}@${pin}`;
       const acknowledged = spool.acknowledged(recipientAt(pinOf(authority)), formerPins.map(recipientAt));
-      const hello = { inventory, epoch: spool.epoch, acknowledged };
+      const collectorEpoch = known && { ...known, proofs: known.proofs.map((proof) => Buffer.from(proof, 'base64')) };
+      const hello = { inventory, epoch: spool.epoch, acknowledged, kept: spool.kept(), collectorEpoch };
       const client = openClient(address, this.credentials);
       this.stream = new Stream({
         client,
@@ -121,22 +158,23 @@ export class Uplink {
         hello,
         acknowledgementDeadlineMs: this.options.acknowledgementDeadlineMs ?? ACKNOWLEDGEMENT_DEADLINE_MS,
         current: () => this.current,
-        onAccepted: () => {
-          this.lastProblem = undefined;
+        onAccepted: (welcome) => {
+          this.remember(address, inventory, welcome);
+          [this.attempts, this.lastAddress] = [0, address];
+          this.lastProblems.clear();
           logger.info({ collector: address, waitingBlocks: spool.totals('samples').count }, 'connected');
-          this.rememberName(inventory);
         },
         onAssignment: (assignment) => this.options.onAssignment(assignment),
         onRenewalDue: () => void this.replaceIdentity('renew its certificate', () => this.renew(address)),
         onSpoolError: (error) => this.report('cannot update the spool', error),
-        onClosed: (reason) => this.handleClosed(reason),
+        onClosed: (reason) => this.handleClosed(address, reason),
       });
     } catch (error) {
-      this.handleClosed(error);
+      this.handleClosed(address, error);
     }
   }
 
-  private handleClosed(reason: unknown): void {
+  private handleClosed(address: string, reason: unknown): void {
     // A collector that accepts connections but cannot commit must not be hammered.
     if (this.stream?.hasDelivered) this.backoff.reset();
     this.stream = undefined;
@@ -145,26 +183,51 @@ export class Uplink {
     this.isReconnecting = false;
     if (!this.isRunning) return;
     if (isWanted) {
-      this.connect(this.current.inventory as NodeInventory);
+      this.connect();
       return;
     }
-    this.report('no connection to the collector; spooling meanwhile', reason);
+    this.report('no connection to the collector; spooling meanwhile', reason, address);
     const { clock, rejoin } = this.options;
     if (rejoin && reason instanceof AirworthyError && reason.code === 'unauthenticated')
       void this.replaceIdentity('join again', () => rejoin(this.identity));
-    const delayMs = this.backoff.nextMs() * (0.25 + 0.75 * this.random.next());
-    this.cancelRetry = clock.after(delayMs, () => this.connect(this.current.inventory as NodeInventory));
+    // A frozen collector still accepts connections, so the others get their turn first.
+    if (reason instanceof AirworthyError && reason.code === 'timed-out') this.attempts ||= 1;
+    const hasTriedAll = this.attempts % this.addresses.length === 0;
+    const delayMs = hasTriedAll ? this.backoff.nextMs() * (0.25 + 0.75 * this.random.next()) : 0;
+    this.cancelRetry = clock.after(delayMs, () => this.connect());
   }
 
-  /** Only once the collector has accepted it, so that a refused name is gone with the flag that gave it. */
-  private rememberName({ name, host: { hostname } }: NodeInventory): void {
-    if (name === this.identity.name && hostname === this.identity.hostname) return;
+  /**
+   * Keeps what the collector has said, and throws where a later one has replaced it. The node's name is kept only
+   * now, so that a refused name is gone with the flag that gave it.
+   */
+  private remember(address: string, { name, host: { hostname } }: NodeInventory, welcome?: Welcome): void {
+    const { number = 0, proofs = [] } = welcome?.collectorEpoch ?? {};
+    const known = this.identity.collectorEpoch?.number ?? 0;
+    if (number < known)
+      throw new AirworthyError('unavailable', `its collector epoch is ${number}, and this node has met ${known}`);
+    const told = welcome?.standbys.slice(0, limits.collectorAddresses) ?? [];
+    const isStandby = this.identity.standbys?.includes(address) && address !== this.identity.collectorAddress;
+    const standbys = isStandby ? unique([address, ...told]) : told;
+    const collectorEpoch = { number, proofs: proofs.map((proof) => Buffer.from(proof).toString('base64')) };
+    const identity = {
+      ...this.identity,
+      name,
+      hostname,
+      standbys: standbys.length > 0 ? standbys : undefined,
+      collectorEpoch: number > 0 ? collectorEpoch : undefined,
+    };
+    if (JSON.stringify(identity) === JSON.stringify(this.savedIdentity)) return;
+    this.identity = identity;
     try {
-      const identity = { ...this.identity, name, hostname };
       saveIdentity(identity);
-      this.identity = identity;
+      this.savedIdentity = identity;
     } catch (error) {
-      this.report("cannot keep the node's name", error);
+      // The stream goes on: on a full disk, sending is what makes room.
+      this.options.logger.warn(
+        { reason: messageOf(error) },
+        'cannot keep what the collector said; trying again at the next connection',
+      );
     }
   }
 
@@ -208,11 +271,11 @@ export class Uplink {
   }
 
   /** Once for each cause, however many attempts meet it. */
-  private report(what: string, error: unknown): void {
+  private report(what: string, error: unknown, collector?: string): void {
     const reason = messageOf(error).replace(UNKNOWN_AUTHORITY, (found) => `${found} (${JOIN_ANEW})`);
     const problem = what + reason.replace(/\d+/g, '');
-    if (problem === this.lastProblem) return;
-    this.lastProblem = problem;
-    this.options.logger.warn(error instanceof AirworthyError ? { reason } : { err: error }, what);
+    if (problem === this.lastProblems.get(collector ?? '')) return;
+    this.lastProblems.set(collector ?? '', problem);
+    this.options.logger.warn({ collector, ...(error instanceof AirworthyError ? { reason } : { err: error }) }, what);
   }
 }

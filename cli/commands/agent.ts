@@ -8,6 +8,7 @@ import { withAgent } from '../run-agent.js';
 
 interface Flags extends NodeFlags {
   join?: string;
+  collector?: string[];
   name?: string;
   address?: string;
   rack?: string;
@@ -23,6 +24,10 @@ export const define: DefineCommand = (command) => {
         'the token that the collector printed, needed once; `-` reads it from standard input, where `ps` cannot see it',
       ).env('AIRWORTHY_JOIN'),
     )
+    .option(
+      '--collector <host:port...>',
+      "where the collector and its standbys are (default: the token's address, and those that it names)",
+    )
     .option('--name <name>', "the node's name (default: the one that it had, or else its host name)")
     .option('--address <address>', 'where other nodes reach this one')
     .option('--rack <rack>', "the node's rack")
@@ -31,8 +36,8 @@ export const define: DefineCommand = (command) => {
     .action(async (flags: Flags) => {
       const token = await takeJoinToken(flags.join);
       const signal = interruption();
-      const { name, address, rack, label: labels } = flags;
-      const settings = await loadNodeSettings(flags, { name, address, rack, labels });
+      const { collector, name, address, rack, label: labels } = flags;
+      const settings = await loadNodeSettings(flags, { collector, name, address, rack, labels });
       const logger = createLogger(flags.logLevel);
       await withAgent({ settings, logger, signal, token }, async ({ nodeId, runtime: { inventory } }, lateDriver) => {
         logger.info({ nodeId, name: inventory.name, gpus: inventory.gpus.length }, 'agent started');

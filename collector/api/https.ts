@@ -9,8 +9,9 @@ import { systemClock } from '../../shared/time/clock.js';
 import { PeriodicJobs } from '../../shared/time/periodic-jobs.js';
 import { DAY_MS } from '../../shared/units.js';
 import { COLLECTOR_TLS_NAME } from '../../shared/wire/contract.js';
+import { splitAddress } from '../../shared/wire/join-token.js';
 import type { Collector } from '../collector.js';
-import { HOST_NAME, splitAddress } from '../collector-settings.js';
+import { HOST_NAME } from '../collector-settings.js';
 import { afterFirstBytes } from '../first-bytes.js';
 import { isLoopback } from './serve-api.js';
 

@@ -9,8 +9,7 @@ export class RecordReceipts {
 
   /** Gives how many of them were new. Those that need a range of their own are remembered only if `mayGrow` says so. */
   add(nodeId: string, { epoch, first, last }: Omit<Receipt, 'lane'>, mayGrow: () => boolean): number {
-    const sql = 'SELECT ranges FROM record_receipts WHERE node_id = ? AND epoch = ?';
-    const ranges = new Ranges(this.database.documents<Range[]>(sql, nodeId, epoch)[0]);
+    const ranges = this.rangesOf(nodeId, epoch);
     const added = ranges.countMissing(first, last);
     if (added === 0) return 0;
     const before = ranges.list.length;
@@ -19,6 +18,17 @@ export class RecordReceipts {
     const replace = 'REPLACE INTO record_receipts VALUES (?, ?, ?)';
     this.database.run(replace, nodeId, epoch, JSON.stringify(ranges.list));
     return added;
+  }
+
+  /** From the first to the last of these that has not been taken. Undefined where all have. */
+  lacking(nodeId: string, receipt: Receipt): Receipt | undefined {
+    const holes = this.rangesOf(nodeId, receipt.epoch).missing(receipt.first, receipt.last).flat();
+    return holes.length > 0 ? { ...receipt, first: holes[0] as number, last: holes.at(-1) as number } : undefined;
+  }
+
+  private rangesOf(nodeId: string, epoch: number): Ranges {
+    const sql = 'SELECT ranges FROM record_receipts WHERE node_id = ? AND epoch = ?';
+    return new Ranges(this.database.documents<Range[]>(sql, nodeId, epoch)[0]);
   }
 }
 

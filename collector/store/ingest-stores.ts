@@ -9,6 +9,7 @@ import { NodeStore } from './node-store.js';
 import { OutputStore } from './output-store.js';
 import { ResultStore } from './result-store.js';
 import { SampleStore, type SampleStoreOptions } from './samples/sample-store.js';
+import { SuccessionStore } from './succession-store.js';
 
 /** All that agents fill. The main database stays its opener's to close. */
 export class IngestStores {
@@ -25,6 +26,7 @@ export class IngestStores {
   readonly samples: SampleStore;
   readonly cursors: CursorStore;
   readonly heldBlocks: HeldBlocks;
+  readonly succession: SuccessionStore;
 
   constructor(
     readonly database: Database,
@@ -41,6 +43,7 @@ export class IngestStores {
     this.gaps = new GapStore(database);
     this.cursors = new CursorStore(database);
     this.heldBlocks = new HeldBlocks(database);
+    this.succession = new SuccessionStore(database);
     this.dictionaries = new DictionaryStore(database);
     this.samples = new SampleStore(database, this.dictionaries, options);
   }

@@ -6,6 +6,7 @@ import { fieldOf } from './fields.js';
 import type {
   ConnectRequest,
   ConnectResponse,
+  EpochComparison,
   JoinRequest,
   JoinResponse,
   RecordBody,
@@ -34,6 +35,15 @@ export const channelOptions = {
   'grpc.keepalive_time_ms': 60_000,
   'grpc.keepalive_timeout_ms': 30_000,
   'grpc.enable_channelz': 0,
+};
+
+export const clientOptions = {
+  ...channelOptions,
+  // Otherwise the agents of one process would share a connection.
+  'grpc.use_local_subchannel_pool': 1,
+  'grpc.enable_retries': 0,
+  'grpc.enable_http_proxy': 0,
+  'grpc.service_config_disable_resolution': 1,
 };
 
 const protoFolder = decodeURIComponent(new URL('../../../proto/', import.meta.url).pathname);
@@ -92,6 +102,7 @@ export const collectorService = {
   join: methodOf<JoinRequest, JoinResponse>('Join'),
   renew: methodOf<RenewRequest, RenewResponse>('Renew'),
   connect: methodOf<ConnectRequest, ConnectResponse>('Connect'),
+  compareEpochs: methodOf<EpochComparison, EpochComparison>('CompareEpochs'),
 };
 
 interface GrpcStatus {

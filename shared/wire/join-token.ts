@@ -36,3 +36,8 @@ export function pinOf(certificate: string | Buffer): string {
 export function serverNameOf(pin: string): string {
   return `ca-${Buffer.from(pin, 'base64url').toString('hex', 0, 16)}.${COLLECTOR_TLS_NAME}`;
 }
+
+export function splitAddress(address: string): { host: string; port: number } {
+  const colon = address.lastIndexOf(':');
+  return { host: address.slice(0, colon).replace(/^\[|\]$/g, ''), port: Number(address.slice(colon + 1)) };
+}

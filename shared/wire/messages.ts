@@ -64,11 +64,14 @@ export type JoinResponse = Decoded<airworthy.v1.JoinResponse>;
 export type RenewRequest = Decoded<airworthy.v1.RenewRequest>;
 export type RenewResponse = Decoded<airworthy.v1.RenewResponse>;
 export type Receipt = Decoded<airworthy.v1.Receipt>;
-export type Hello = Message<airworthy.v1.Hello, { inventory: NodeInventory }>;
+export type CollectorEpoch = Decoded<airworthy.v1.CollectorEpoch>;
+export type EpochComparison = Decoded<airworthy.v1.CompareEpochsRequest>;
+export type Hello = Message<airworthy.v1.Hello, { inventory: NodeInventory; kept?: Receipt[] }>;
+export type Welcome = Decoded<airworthy.v1.Welcome>;
 export type Item = Decoded<airworthy.v1.Item>;
 export type Gap = Decoded<airworthy.v1.Gap>;
 export type OutputChunk = Decoded<airworthy.v1.OutputChunk>;
-export type ConnectRequest = Message<airworthy.v1.ConnectRequest, Revisions & { status?: AgentStatus }>;
+export type ConnectRequest = Message<airworthy.v1.ConnectRequest, Revisions & { hello?: Hello; status?: AgentStatus }>;
 export type ConnectResponse = Message<
   airworthy.v1.ConnectResponse,
   Revisions & { assignment?: Assignment; backlogWindow?: number; renew?: boolean }

@@ -22,6 +22,18 @@ export class Ranges {
     if (this.list.length > MAX_RANGES) this.list.shift();
   }
 
+  /** The parts of `first` to `last` that are not held. */
+  missing(first: number, last: number): Range[] {
+    const holes: Range[] = [];
+    let next = first;
+    for (const [from, to] of this.list) {
+      if (from > last) break;
+      if (from > next) holes.push([next, from - 1]);
+      next = Math.max(next, to + 1);
+    }
+    return next <= last ? [...holes, [next, last]] : holes;
+  }
+
   /** How many of the numbers from `first` to `last` are not held. */
   countMissing(first: number, last: number): number {
     let missing = last - first + 1;

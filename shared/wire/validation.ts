@@ -18,7 +18,14 @@ import {
   refuse,
   text,
 } from './fields.js';
-import { EVENTS_PER_RECORD, type EventBatch, type Hello, MAX_RECEIPTS_IN_HELLO, type RecordBody } from './messages.js';
+import {
+  EVENTS_PER_RECORD,
+  type EventBatch,
+  type Hello,
+  MAX_RECEIPTS_IN_HELLO,
+  type Receipt,
+  type RecordBody,
+} from './messages.js';
 
 function boundedText(maxLength: number): Field<string> {
   return checked(text, ({ length }) => length > 0 && length <= maxLength, `must have 1 to ${maxLength} characters`);
@@ -102,6 +109,16 @@ function keepUsableEvidence(result: Field<CheckResult>): Field<CheckResult> {
   };
 }
 
+function withSoundRanges(hello: Field<Hello>): Field<Hello> {
+  const areSound = (all: Receipt[]): boolean =>
+    all.length <= MAX_RECEIPTS_IN_HELLO && all.every(({ first, last }) => first <= last);
+  return checked(
+    { read: hello.read, write: (value) => hello.write({ ...value, kept: value.kept ?? [] }) },
+    ({ acknowledged, kept = [] }) => areSound(acknowledged) && areSound(kept),
+    'acknowledges too many ranges, or a reversed one',
+  );
+}
+
 export const refinements: Refinements = {
   scalars: {
     'JoinResponse.nodeId': id,
@@ -141,12 +158,7 @@ export const refinements: Refinements = {
   },
   messages: {
     GpuInfo: withoutNonsense,
-    Hello: (hello: Field<Hello>) =>
-      checked(
-        hello,
-        ({ acknowledged: all }) => all.length <= MAX_RECEIPTS_IN_HELLO && all.every(({ first, last }) => first <= last),
-        'acknowledges too many ranges, or a reversed one',
-      ),
+    Hello: withSoundRanges,
     EventBatch: keepReadableEvents,
     'EventBatch.events': orReason,
     CheckResult: keepUsableEvidence,

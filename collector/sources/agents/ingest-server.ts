@@ -5,9 +5,16 @@ import { PeriodicJobs } from '../../../shared/time/periodic-jobs.js';
 import { DAY_MS } from '../../../shared/units.js';
 import { channelOptions, collectorService, toGrpcStatus } from '../../../shared/wire/contract.js';
 import { formatJoinToken } from '../../../shared/wire/join-token.js';
-import type { JoinRequest, JoinResponse, RenewRequest, RenewResponse } from '../../../shared/wire/messages.js';
+import type {
+  EpochComparison,
+  JoinRequest,
+  JoinResponse,
+  RenewRequest,
+  RenewResponse,
+} from '../../../shared/wire/messages.js';
 import { Admission, type Peer } from '../../access/admission.js';
 import type { Authority } from '../../access/authority.js';
+import { Fence } from '../../access/fence.js';
 import { Rotation } from '../../access/rotation.js';
 import type { Token } from '../../store/access-stores.js';
 import { REVOKED, type Source, type Wanted } from '../source.js';
@@ -18,7 +25,9 @@ import { Sessions, type SessionsOptions } from './sessions.js';
 
 type Deadlines = Pick<SessionsOptions, 'probeDeadlineMs' | 'idleDeadlineMs'>;
 
-export interface IngestOptions extends Omit<SessionsOptions, 'admission' | keyof Deadlines>, Partial<Deadlines> {
+export interface IngestOptions
+  extends Omit<SessionsOptions, 'admission' | 'fence' | keyof Deadlines>,
+    Partial<Deadlines> {
   authority: Authority;
   certificateLifetimeMs?: number;
 }
@@ -57,6 +66,7 @@ export class IngestServer implements Source {
   private readonly port: AgentPort;
   readonly admission: Admission;
   readonly rotation: Rotation;
+  private readonly fence: Fence;
   private readonly sessions: Sessions;
   private readonly certificateLifetimeMs: number;
   private readonly jobs: PeriodicJobs;
@@ -77,7 +87,14 @@ export class IngestServer implements Source {
     this.jobs = new PeriodicJobs(systemClock, options.logger);
     const isAlive = (nodeId: string): Promise<boolean> => this.sessions.isAlive(nodeId);
     this.admission = new Admission({ ...options, certificateLifetimeMs, isAlive });
-    this.sessions = new Sessions({ ...options, admission: this.admission, probeDeadlineMs, idleDeadlineMs });
+    this.fence = new Fence({ ...options, onFenced: (reason) => this.sessions.closeAll(reason) });
+    this.sessions = new Sessions({
+      ...options,
+      admission: this.admission,
+      fence: this.fence,
+      probeDeadlineMs,
+      idleDeadlineMs,
+    });
     this.port = new AgentPort(this.server, options.authority, options.logger, idleDeadlineMs);
     this.rotation = new Rotation({ ...options, isConnected: (nodeId) => this.isConnected(nodeId) });
     options.authority.on('change', () => this.followAuthority());
@@ -85,6 +102,9 @@ export class IngestServer implements Source {
       join: this.unary((call: ServerUnaryCall<JoinRequest, JoinResponse>) => this.join(call)),
       renew: this.unary((call: ServerUnaryCall<RenewRequest, RenewResponse>) => this.renew(call)),
       connect: (call: ConnectCall) => this.connect(call),
+      compareEpochs: this.unary(async (call: ServerUnaryCall<EpochComparison, EpochComparison>) =>
+        this.fence.answer(call.request, call.getPeer()),
+      ),
     });
   }
 
@@ -93,12 +113,14 @@ export class IngestServer implements Source {
     this.address = await this.port.listen(host, port);
     const periodMs = Math.min(UPKEEP_PERIOD_MS, this.certificateLifetimeMs / 10);
     this.jobs.every('renew certificates', periodMs, () => this.keepUp());
+    this.fence.start();
   }
 
   /** Commits what has arrived, and disconnects every node. */
   async close(): Promise<void> {
     const release = this.options.clock.hold();
     this.jobs.stop();
+    this.fence.stop();
     this.port.stopAccepting();
     const shutdown = new Promise((resolve) => this.server.tryShutdown(resolve));
     this.sessions.closeAll();
@@ -149,6 +171,7 @@ export class IngestServer implements Source {
   }
 
   private async join(call: ServerUnaryCall<JoinRequest, JoinResponse>): Promise<JoinResponse> {
+    this.fence.refuseIfFenced();
     const { token, ...response } = await this.admission.join(call.request);
     const fields = { nodeId: response.nodeId, name: call.request.inventory.name, tokenId: token.id };
     this.options.logger.info({ ...fields, from: call.getPeer() }, 'a node joined');
@@ -156,6 +179,7 @@ export class IngestServer implements Source {
   }
 
   private async renew(call: ServerUnaryCall<RenewRequest, RenewResponse>): Promise<RenewResponse> {
+    this.fence.refuseIfFenced();
     const peer = this.admission.authenticate(call.getAuthContext().sslPeerCertificate);
     const issued = await this.admission.renew(peer, call.request);
     // If the agent fails to keep it, it is asked again while its old one is still good. One that is to move to a new
@@ -169,6 +193,7 @@ export class IngestServer implements Source {
 
   private connect(call: ConnectCall): void {
     try {
+      this.fence.refuseIfFenced();
       const peer = this.admission.authenticate(call.getAuthContext().sslPeerCertificate);
       this.noteAuthority(peer);
       this.sessions.open(peer, call);
@@ -210,6 +235,8 @@ export class IngestServer implements Source {
   }
 
   private refusal(error: unknown, from: string): ReturnType<typeof toGrpcStatus> {
+    // The fence has been logged once, and a whole fleet may keep trying.
+    if (error === this.fence.refusal) return toGrpcStatus(error);
     if (error instanceof AirworthyError) this.options.logger.warn({ from, reason: error.message }, 'refused a node');
     else this.options.logger.error({ from, err: error }, "a node's call failed");
     return toGrpcStatus(error);

@@ -6,7 +6,8 @@ import type { NodeEvent } from '../../../shared/model/event.js';
 import type { NodeInventory } from '../../../shared/model/inventory.js';
 import type { Subject } from '../../../shared/model/subject.js';
 import { recordCodec } from '../../../shared/wire/contract.js';
-import type { EventBatch, Gap, GapReason, Item, Receipt, RecordBody } from '../../../shared/wire/messages.js';
+import type { EventBatch, Gap, GapReason, Hello, Item, Receipt, RecordBody } from '../../../shared/wire/messages.js';
+import { Ranges } from '../../../shared/wire/ranges.js';
 import type { CollectorEvents } from '../../collector-events.js';
 import type { StoredEvent } from '../../store/event-store.js';
 import { StoredBlock } from '../../store/samples/stored-block.js';
@@ -33,6 +34,12 @@ function mayBelongTo(nodeId: string, { kind, id }: Subject): boolean {
   if (kind === 'node') return id === nodeId;
   if (kind === 'port' || kind === 'mount' || kind === 'component') return id.startsWith(`${nodeId}/`);
   return kind === 'gpu' || kind === 'gpu-pair';
+}
+
+function notKept(receipt: Receipt, kept: Receipt[]): Receipt[] {
+  const ranges = new Ranges();
+  for (const { epoch, first, last } of kept) if (epoch === receipt.epoch) ranges.add(first, last);
+  return ranges.missing(receipt.first, receipt.last).map(([first, last]) => ({ ...receipt, first, last }));
 }
 
 function announce(nodeId: string, added: StoredEvent[]): Notice {
@@ -122,15 +129,14 @@ export class Intake {
     throw new AirworthyError('unavailable', "the node's inventory has changed more than quota.inventories allows");
   }
 
-  /** Counts what was acknowledged once but is no longer here, as after restoring a backup. */
-  reconcile(nodeId: string, acknowledged: Receipt[]): Notice[] {
+  /** Counts what was acknowledged once but is no longer here, as after restoring a backup, and that the agent has not kept. */
+  reconcile(nodeId: string, { acknowledged, kept = [] }: Hello): Notice[] {
     const { stores } = this.options;
     const lost = { samples: 0, records: 0 };
     const notices = this.commit(() => {
       for (const receipt of acknowledged) {
-        const { lane } = receipt;
-        lost[lane] +=
-          lane === 'samples' ? stores.samples.countMissing(nodeId, receipt) : this.addReceipt(nodeId, receipt);
+        if (receipt.lane === 'samples') lost.samples += stores.samples.countMissing(nodeId, receipt);
+        else for (const part of notKept(receipt, kept)) lost.records += this.addReceipt(nodeId, part);
       }
       return (['records', 'samples'] as const)
         .filter((lane) => lost[lane] > 0)

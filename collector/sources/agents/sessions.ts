@@ -4,6 +4,7 @@ import type { NodeInventory } from '../../../shared/model/inventory.js';
 import type { Clock } from '../../../shared/time/clock.js';
 import type { ConnectRequest, Hello } from '../../../shared/wire/messages.js';
 import { type Admission, type Peer, withOperatorsName } from '../../access/admission.js';
+import type { Fence } from '../../access/fence.js';
 import type { CollectorEvents } from '../../collector-events.js';
 import type { IngestStores } from '../../store/ingest-stores.js';
 import type { Wanted } from '../source.js';
@@ -19,6 +20,9 @@ export interface SessionsOptions {
   clock: Clock;
   logger: Logger;
   admission: Admission;
+  fence: Fence;
+  /** Where else agents may find the collector, as HOST:PORT. */
+  standbys?: string[];
   quota?: QuotaSettings;
   /** As the stores were opened. */
   durable: boolean;
@@ -86,14 +90,15 @@ export class Sessions {
     });
   }
 
-  closeAll(): void {
+  closeAll(reason = new AirworthyError('cancelled', 'the collector is stopping')): void {
     this.commits.flush();
-    for (const session of this.all) session.close(new AirworthyError('cancelled', 'the collector is stopping'));
+    for (const session of this.all) session.close(reason);
   }
 
   private async greet(session: Session, hello: Hello, revision: number | undefined): Promise<void> {
     const { nodeId, peer } = session;
-    const { acknowledged, epoch } = hello;
+    const { epoch } = hello;
+    this.options.fence.hearAgent(hello.collectorEpoch, hello.inventory.name);
     await this.options.admission.vet(peer, this.named(nodeId, hello.inventory));
     for (let other = this.byNode.get(nodeId); other && !session.isClosed; other = this.byNode.get(nodeId)) {
       if (other.epoch === epoch || other.peer.generation < peer.generation) other.close();
@@ -106,7 +111,8 @@ export class Sessions {
     const inventory = this.named(nodeId, hello.inventory);
     this.intake.admitInventory(nodeId, inventory, (notice) => this.notify(notice));
     this.options.admission.accept(peer, inventory);
-    const notices = this.intake.reconcile(nodeId, acknowledged);
+    const notices = this.intake.reconcile(nodeId, hello);
+    this.welcome(session, hello);
     this.options.stores.nodes.touch(nodeId, this.options.clock.nowMs());
     this.byNode.set(nodeId, session);
     this.options.logger.debug({ nodeId, name: inventory.name }, 'a node connected');
@@ -119,6 +125,13 @@ export class Sessions {
     // Always one, so that an agent drops a step that nobody wants any more.
     if (this.wanted.get(nodeId) === before) this.sendAssignment(session);
     session.send({ handledRevision: revision, receipts: [], renew: peer.renewAtMs <= Date.now() });
+  }
+
+  private welcome(session: Session, { kept = [] }: Hello): void {
+    const { stores, fence, standbys = [] } = this.options;
+    const resend = kept.flatMap((receipt) => stores.recordReceipts.lacking(session.nodeId, receipt) ?? []);
+    if (fence.epoch > 0 || standbys.length + resend.length > 0)
+      session.send({ receipts: [], welcome: { collectorEpoch: fence.prove(), standbys, resend } });
   }
 
   private receive(session: Session, request: ConnectRequest): void {

@@ -84,9 +84,18 @@ async function addressesOf({ host }: NodeContext, name: string | undefined): Pro
   return isIP(name) ? [name] : host.network.resolve(name, { timeoutMs: IP_DEADLINE_MS });
 }
 
+/** The name of a machine that is gone may no longer resolve, so one that does is enough. */
+async function collectorAddresses(context: NodeContext): Promise<string[]> {
+  const names = [context.settings.collector ?? []].flat().map((one) => one.replace(/^\[|\]?:\d+$/g, ''));
+  const answers = await Promise.allSettled(names.map((name) => addressesOf(context, name)));
+  const [first] = answers;
+  if (first?.status === 'rejected' && answers.every(({ status }) => status === 'rejected')) throw first.reason;
+  return answers.flatMap((answer) => (answer.status === 'fulfilled' ? answer.value : []));
+}
+
 /** The links that the agent depends on, each with the reason. */
 async function ownLinks(context: CheckContext<unknown>): Promise<Map<string, string>> {
-  const { settings, step, host } = context;
+  const { step, host } = context;
   const uses: [link: unknown, reason: string][] = [];
   for (const family of ['-4', '-6']) {
     for (const route of await askIp(context, family, 'route', 'show', 'default')) {
@@ -99,7 +108,7 @@ async function ownLinks(context: CheckContext<unknown>): Promise<Map<string, str
     if (asArray(addr_info).some((info) => own.includes(asText(asObject(info).local) ?? '')))
       uses.push([ifname, "it holds the node's address"]);
   }
-  for (const address of await addressesOf(context, settings.collector?.replace(/^\[|\]?:\d+$/g, ''))) {
+  for (const address of await collectorAddresses(context)) {
     for (const { dev } of await askIp(context, 'route', 'get', address))
       uses.push([dev, 'the agent reaches its collector through it']);
   }

@@ -1,0 +1,47 @@
+import { CursorStore } from './cursor-store.js';
+import type { Database } from './database.js';
+
+/** The later collector that has taken over. */
+export interface FencedBy {
+  epoch: number;
+  /** The node, or the address of the collector, that told of it. */
+  from: string;
+}
+
+interface Succession {
+  /** Absent until the first promotion. `formerAddresses` are those of the collectors that this one has replaced. */
+  promotion: { epoch: number; formerAddresses: string[] };
+  fencedBy: FencedBy;
+  /** What a standby must know of the collector that last ran on this store. It holds no secret. */
+  holder: { address: string; pins: string[]; retiredCount: number; certificateKeyId: string };
+  /** A node counts towards the majority if it has been heard since then. */
+  countedSinceMs: number;
+  /** When the store last went back to a backup or a replica. */
+  rolledBackAtMs: number;
+}
+
+/** Where this store stands among the site's collectors. */
+export class SuccessionStore {
+  private readonly cursors: CursorStore;
+
+  constructor(private readonly database: Database) {
+    this.cursors = new CursorStore(database);
+  }
+
+  get epoch(): number {
+    return this.get('promotion')?.epoch ?? 0;
+  }
+
+  /** Litestream adds this table when it first opens a database. */
+  get isReplicated(): boolean {
+    return this.database.get("SELECT 1 FROM sqlite_schema WHERE name = '_litestream_seq'") !== undefined;
+  }
+
+  get<Name extends keyof Succession>(name: Name): Succession[Name] | undefined {
+    return this.cursors.get<Succession[Name] | null>(`succession.${name}`) ?? undefined;
+  }
+
+  save<Name extends keyof Succession>(name: Name, value: Succession[Name] | undefined): void {
+    this.cursors.save(`succession.${name}`, value ?? null);
+  }
+}

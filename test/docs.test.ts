@@ -57,7 +57,7 @@ test("the manual's example plan and policy are valid, and change what they say",
   assert.equal(resolvePlan(plan).checks[2].parameters.duration, 7200);
   const { checks: rules } = resolvePolicy(policy);
   assert.deepEqual(
-    [rules['nvlink.matrix'].bandwidth.limits[0].min, rules['gpu.xid'].xid.codes[94].effect],
+    [rules['nvlink.matrix'].bandwidth.limits[0].min, rules['gpu.xid'].xid.codes[63].effect],
     [390e9, 'fail'],
   );
 });

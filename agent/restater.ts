@@ -4,6 +4,7 @@ import type { Outbox } from './outbox.js';
 import type { NodeTelemetry } from './telemetry/node-telemetry.js';
 
 const STANDING_KEY = 'standing';
+const MAINTENANCE_KEY = 'maintenance-since';
 const OWN_KINDS = ['restated', 'was-quarantined'];
 
 type Kept = Standing & { nodeId: string };
@@ -20,7 +21,7 @@ export class Restater {
   ) {}
 
   /** Events go again under their old ids, so the collector stores and judges only those that it lacks. */
-  take({ standing, restate }: Assignment): void {
+  take({ standing, restate, maintenance, collectorNowMs }: Assignment): void {
     if (!standing) return;
     const isAsked = restate !== undefined && restate !== this.answered;
     const events = isAsked ? this.telemetry.keptEvents().filter(({ kind }) => !OWN_KINDS.includes(kind)) : [];
@@ -29,10 +30,14 @@ export class Restater {
     const kept = stored?.nodeId === this.nodeId ? stored : undefined;
     // An agent that has lost its own memory too, as by a reimage, cannot vouch for the node. Only a test can.
     if (kept || restate === undefined) this.compare(kept, standing, restate);
+    const sinceMs = this.outbox.getState<number>(MAINTENANCE_KEY);
     if (isAsked && kept) {
+      const details = { request: restate, ...(sinceMs !== undefined && { maintenanceSinceMs: String(sinceMs) }) };
       const [subject, message] = [nodeSubject(this.nodeId), 'The agent sent its latest events again'];
-      this.telemetry.emitApartFromWaves({ kind: 'restated', subject, message, details: { request: restate } });
+      this.telemetry.emitApartFromWaves({ kind: 'restated', subject, message, details });
     }
+    if (maintenance === (sinceMs === undefined))
+      this.outbox.setState({ [MAINTENANCE_KEY]: maintenance ? collectorNowMs : undefined });
     this.answered = restate;
   }
 

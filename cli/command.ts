@@ -32,6 +32,7 @@ export const commandSummaries: Record<string, string> = {
   report: 'Export a wave, a node or a finding as HTML, CSV, JSON, JUnit or a vendor archive',
   backup: "Copy a running collector's store and keys",
   restore: "Make a collector's folder from a backup",
+  promote: "Make a standby the collector, from Litestream's replica",
   parse: "Read one tool's output",
   analyze: 'Find outliers in tool logs or a table',
   import: 'Load tool logs into a collector',

@@ -72,7 +72,8 @@ export function printHealths(nodes: readonly NodeHealthView[]): void {
   printTable(['node', 'health', 'why'], rows);
 }
 
-export function printMonitor({ health, nodes, nextRecheckMs, alerts, drain }: MonitorView): void {
+export function printMonitor({ health, nodes, nextRecheckMs, alerts, drain, role }: MonitorView): void {
+  if (role?.reason) printWrapped('', `Nothing is acted on, because ${role.reason}.`);
   const notable = nodes.filter((node) => node.health !== 'healthy' || node.overdue || node.probationUntilMs);
   if (notable.length > 0) printHealths(notable);
   print(

@@ -1,6 +1,7 @@
 import '../subsystems/index.js';
 import { EventEmitter } from 'node:events';
 import { hostname } from 'node:os';
+import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from '../shared/logger.js';
 import type { Finding } from '../shared/model/finding.js';
 import type { Policy } from '../shared/model/rule.js';
@@ -16,6 +17,7 @@ import { Monitor } from './health/monitor.js';
 import { JobViews } from './jobs/job-views.js';
 import { JobWatch } from './jobs/job-watch.js';
 import { RemoteWriter } from './remote-write/remote-writer.js';
+import { Role } from './role.js';
 import { Kubernetes } from './schedulers/kubernetes.js';
 import type { Scheduler } from './schedulers/scheduler.js';
 import type { DrainSettings } from './schedulers/settings.js';
@@ -23,12 +25,15 @@ import { Slurm } from './schedulers/slurm.js';
 import { IngestServer } from './sources/agents/ingest-server.js';
 import { PrometheusSource } from './sources/prometheus/prometheus-source.js';
 import { unsetPrometheus } from './sources/prometheus/unset-source.js';
+import { refuseUnpromoted } from './store/promotion.js';
 import { Retention } from './store/samples/retention.js';
 import { Store } from './store/store.js';
 import { VerdictWriter } from './waves/verdict-writer.js';
 import { WaveQueue } from './waves/wave-queue.js';
 import { WaveRequests } from './waves/wave-requests.js';
 import { WaveViews } from './waves/wave-views.js';
+
+const OVERDUE_MS = 30_000;
 
 /** Gives the scheduler that the settings name, if any. `signal` ends its calls when the collector stops. */
 function createScheduler({ scheduler, slurm, kubernetes }: DrainSettings, signal: AbortSignal): Scheduler | undefined {
@@ -53,6 +58,7 @@ export class Collector {
   readonly clock: Clock;
   readonly logger: Logger;
   readonly events: CollectorEvents = new EventEmitter().setMaxListeners(0) as CollectorEvents;
+  readonly role: Role;
   readonly ingest: IngestServer;
   readonly prometheus?: PrometheusSource;
   readonly retention: Retention;
@@ -79,7 +85,18 @@ export class Collector {
     this.policy = resolvePolicy(policyChanges);
     this.clock = clock;
     this.logger = logger;
+    const role = new Role({
+      store,
+      events,
+      clock,
+      logger,
+      standbys: settings.grpc.standbys,
+      isPresent: (nodeId) => this.isPresent(nodeId),
+      onActive: (isFirst) => this.carryOn(isFirst),
+    });
+    this.role = role;
     this.ingest = new IngestServer({
+      mayAssign: () => role.hasBeenActive,
       stores: store,
       authority,
       clock,
@@ -97,6 +114,7 @@ export class Collector {
     const fleet = new Fleet(store, [this.prometheus ?? unsetPrometheus(store.nodes), this.ingest], events);
     const certificates = new Certificates({ settings, store, clock, logger });
     const verdictWriter = new VerdictWriter({
+      role,
       store,
       events,
       clock,
@@ -112,7 +130,7 @@ export class Collector {
       },
     });
     const findingsAgainst = (nodeId: string): Finding[] => this.monitor.clashesOf(nodeId);
-    const queue = new WaveQueue({ store, fleet, verdictWriter, findingsAgainst, events, clock, logger });
+    const queue = new WaveQueue({ role, store, fleet, verdictWriter, findingsAgainst, events, clock, logger });
     const canLend = (nodeId: string): boolean => this.monitor.canLend(nodeId);
     this.fleet = fleet;
     this.certificates = certificates;
@@ -141,6 +159,7 @@ export class Collector {
     const release = clock.hold();
     let opened: { close(): unknown } | undefined;
     try {
+      refuseUnpromoted(settings.dataDir);
       const store = Store.open({ dataDir: settings.dataDir, clock, logger, durable: settings.fsync });
       opened = store;
       const collector = new Collector(options, store, await Authority.open(settings.dataDir));
@@ -150,6 +169,8 @@ export class Collector {
       collector.monitor.start();
       collector.jobWatch.start();
       await collector.ingest.listen(splitAddress(settings.grpc.listen));
+      collector.recordHolder();
+      collector.authority.on('change', () => collector.recordHolder());
       for (const job of [collector.retention, ...collector.remoteWriters]) job.start();
       collector.prometheus?.start(collector.monitor);
       return collector;
@@ -166,8 +187,31 @@ export class Collector {
     return this.settings.grpc.advertise ?? this.ingest.address.replace(/^(0\.0\.0\.0|\[::\])/, hostname());
   }
 
+  /** A cut connection looks open for over a minute, so the node's samples must also be on time. */
+  private isPresent(nodeId: string): boolean {
+    if (!this.ingest.isConnected(nodeId)) return false;
+    const dueAtMs = this.monitor.nextBlockAtMs(nodeId) ?? Number.POSITIVE_INFINITY;
+    return this.clock.nowMs() - Math.max(dueAtMs, this.ingest.lastHeardMs(nodeId) ?? 0) < OVERDUE_MS;
+  }
+
+  /** Takes up what was held back while this collector was not active. */
+  private carryOn(isFirst: boolean): void {
+    for (const { id } of isFirst ? this.store.nodes.list() : []) this.fleet.assign(id, {});
+    this.verdictWriter.resume();
+    this.queue.startWhatCan();
+    this.monitor.carryOn();
+  }
+
+  private recordHolder(): void {
+    const { pins, active } = this.authority;
+    const { keyId: certificateKeyId } = this.certificates.publicKey;
+    const holder = { address: this.joinAddress, pins, retiredCount: pins.length - active.length, certificateKeyId };
+    if (!isDeepStrictEqual(holder, this.store.succession.get('holder'))) this.store.succession.save('holder', holder);
+  }
+
   /** Running waves go on when a collector next starts on the folder. */
   async close(): Promise<void> {
+    this.role.stop();
     this.queue.suspend();
     this.waves.stop();
     await this.verdictWriter.stop();

@@ -12,6 +12,7 @@ const RUNNING_KEY = 'running-step';
 const FINISHED_KEY = 'finished-steps';
 const LOAD_STOPPED_KEY = 'load-stopped';
 const RETRY_MS = 5000;
+const REMEMBERED_STEPS = 128;
 
 interface RunningStep {
   step: Pick<Step, 'id' | 'waveId' | 'entry' | 'check' | 'attempt'>;
@@ -84,7 +85,7 @@ export class StepWorker {
     this.fleetOffsetMs = assignment.collectorNowMs - this.options.node().clock.monotonicMs();
     if (assignment.step && assignment.step.id === this.current?.step.id)
       this.current.barriers.release(assignment.step.releases);
-    else this.current?.end('cancelled', 'The step was cancelled.');
+    else if (!this.isAheadOf(assignment)) this.current?.end('cancelled', 'The step was cancelled.');
     this.work();
   }
 
@@ -108,6 +109,11 @@ export class StepWorker {
     this.current?.end('cut-short', 'The agent was stopped during the step.');
     await this.working;
     this.wave?.suspend();
+  }
+
+  /** A collector that went back to a replica asks for finished steps, until their results have reached it again. */
+  private isAheadOf({ waveId, step }: Assignment): boolean {
+    return step !== undefined && waveId === this.current?.step.waveId && this.finishedSteps().includes(step.id);
   }
 
   private resumes(step: RunningStep['step']): boolean {
@@ -196,6 +202,6 @@ export class StepWorker {
   }
 
   private finishedState(stepId: string): Record<string, unknown> {
-    return { [RUNNING_KEY]: undefined, [FINISHED_KEY]: [...this.finishedSteps().slice(-15), stepId] };
+    return { [RUNNING_KEY]: undefined, [FINISHED_KEY]: [...this.finishedSteps(), stepId].slice(-REMEMBERED_STEPS) };
   }
 }

@@ -51,7 +51,7 @@ export const define: DefineCommand = (command) => {
       const view = await (await ApiClient.open(flags)).send<AuthorityView>('POST', '/ca/rotate');
       if (flags.json) return printJson(view);
       print('Made a new CA. Nodes move to it as they connect, and `airworthy ca` shows those that have not.');
-      print('Take a backup now: earlier ones do not hold the new CA.');
+      print('Take a backup now, and copy keys/ to any standby: earlier copies do not hold the new CA.');
       printDocument(BEFORE_RETIRING);
     });
 

@@ -42,7 +42,9 @@ export const define: DefineCommand = (command) => {
       if (json) return printJson(restored);
       print(`Restored the backup of ${restored.takenAt} into ${settings.dataDir}.`);
       if (restored.replacedKeptIn) print(`The store that was there is in ${restored.replacedKeptIn}.`);
-      print('Agents reconnect by themselves. What they delivered since the backup will show as gaps.');
+      print(
+        'Agents reconnect by themselves. They send again the events and results that they have kept; the rest shows as gaps.',
+      );
       printAccess(restored.access);
     });
   addExamples(command, 'airworthy restore /mnt/backups/airworthy-friday --replace');

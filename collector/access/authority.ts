@@ -90,6 +90,11 @@ export class Authority extends EventEmitter<{ change: [] }> {
     return this.active.length + this.file.retiredPins.length > 1;
   }
 
+  /** Of every CA that the site has had, oldest first. */
+  get pins(): string[] {
+    return pinsIn(this.file);
+  }
+
   /** What a client must trust, as PEM. */
   get certificates(): string {
     return this.active.map(({ authorityCertificate }) => authorityCertificate).join('');
@@ -112,7 +117,7 @@ export class Authority extends EventEmitter<{ change: [] }> {
     lifetimeMs: number,
   ): Promise<RenewResponse> {
     const issuer = followsAuthority ? this.current : this.oldest;
-    const pins = pinsIn(this.file);
+    const { pins } = this;
     return {
       certificate: await issueClientCertificate(issuer, `CN=${nodeId}, OU=${generation}`, publicKey, lifetimeMs),
       authority: issuer.authorityCertificate,

@@ -11,6 +11,7 @@ import { type Alert, type Answer, formats, labelsOf, postAlerts, readAddress } f
 
 /** One fault shows as several events within moments. Waiting for them makes it one alert. */
 const GATHER_MS = 1000;
+const HELD_MS = 5000;
 const FIRST_BACKOFF_MS = 1000;
 const MAX_BACKOFF_MS = 5 * MINUTE_MS;
 /** Alertmanager asks for this, since one of its replicas may have missed the end. */
@@ -31,6 +32,8 @@ export interface AlertSource {
   openIds(): number[];
   find(id: number): AlertableFinding | undefined;
   isInMaintenance(nodeId: string): boolean;
+  /** Where the collector is not active, the only findings that may be sent. The others stay in the outbox. */
+  onlyIds?(): number[] | undefined;
 }
 
 export interface AlertSenderOptions {
@@ -127,7 +130,7 @@ export class AlertSender {
     if (this.stopping.signal.aborted) return;
     if (problem === undefined) {
       this.backoff.reset();
-      if (this.view().pending > 0) this.sendAfter(GATHER_MS);
+      if (this.view().pending > 0) this.sendAfter(this.options.source.onlyIds?.() ? HELD_MS : GATHER_MS);
       return;
     }
     if (problem !== this.error)
@@ -140,7 +143,11 @@ export class AlertSender {
     const { outbox, transaction, source } = this.options;
     const { alertsPerRequest, isRateLimited } = formats[this.target.type];
     this.changedInFlight.clear();
-    for (const rows of chunked(outbox.due(this.name, MAX_ROWS_PER_PASS), alertsPerRequest)) {
+    const only = source.onlyIds?.();
+    const due = outbox
+      .due(this.name, only ? -1 : MAX_ROWS_PER_PASS)
+      .filter((row) => only?.includes(row.findingId) ?? true);
+    for (const rows of chunked(due, alertsPerRequest)) {
       const updates = rows.map((row) => ({ row, ...this.updateFor(row) }));
       const alerts = updates.map(({ alert }) => alert).filter((alert) => alert !== undefined);
       const answer = await this.post(alerts);
@@ -153,8 +160,7 @@ export class AlertSender {
       if (isRateLimited && alerts.length > 0) return {};
     }
     if (!this.isRepeatDue || this.target.type !== 'alertmanager') return {};
-    const firing = source
-      .openIds()
+    const firing = (only ?? source.openIds())
       .map((id) => source.find(id))
       .filter((found) => found !== undefined)
       .map((found) => this.alertFor(found))

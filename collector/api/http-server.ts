@@ -86,6 +86,7 @@ export function createApp(collector: Collector, https?: ServerKeys): FastifyInst
   app.get('/readyz', async () => {
     const { writeFailure } = collector.ingest.stats();
     if (writeFailure) throw new AirworthyError('unavailable', `the store takes no writes: ${writeFailure}`);
+    collector.role.requireActive();
     return { status: 'ok' };
   });
   app.get<{ Querystring: z.output<typeof metricsQuerySchema> }>(

@@ -109,6 +109,11 @@ export async function serveApi(api: FastifyInstance, access: Access, collector: 
   api.get('/openapi.json', { schema: { hide: true } }, async () => api.swagger());
   await api.register(async (guarded: FastifyInstance) => {
     guardRoutes(guarded, access, collector.store.audit, collector.clock);
+    // A change that a replaced collector accepted would reach no node.
+    guarded.addHook('onRequest', async ({ method }) => {
+      if (method !== 'GET' && method !== 'HEAD' && collector.role.view().state === 'fenced')
+        collector.role.requireActive();
+    });
     const route = routerOf(guarded);
     addNodeRoutes(route, collector);
     addWaveRoutes(route, collector);

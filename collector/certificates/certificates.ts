@@ -1,6 +1,6 @@
 import { createPrivateKey, createPublicKey, generateKeyPairSync, type KeyObject } from 'node:crypto';
 import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { dirname } from 'node:path';
 import {
   type CertificateDetail,
   type CertificateHead,
@@ -18,6 +18,7 @@ import type { NodeInventory } from '../../shared/model/inventory.js';
 import type { Clock } from '../../shared/time/clock.js';
 import type { JudgedNode } from '../../shared/waves/wave-evidence.js';
 import type { WaveRecord } from '../../shared/waves/wave-record.js';
+import { certificateKeyPath } from '../store/authority-file.js';
 import type { CertificateStore } from '../store/certificate-store.js';
 import type { Store } from '../store/store.js';
 
@@ -35,7 +36,7 @@ function readKey(path: string): KeyObject | undefined {
 
 /** Makes the key on first use. A site may put its own there instead. */
 export function openSigningKey(dataDir: string): SigningKey {
-  const path = join(dataDir, 'keys', 'certificate-key.pem');
+  const path = certificateKeyPath(dataDir);
   if (!existsSync(path)) {
     const pem = generateKeyPairSync('ed25519').privateKey.export({ type: 'pkcs8', format: 'pem' });
     mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
@@ -57,7 +58,7 @@ export function openSigningKey(dataDir: string): SigningKey {
 
 interface Dependencies {
   settings: { dataDir: string; productionPlan: string };
-  store: Pick<Store, 'certificates' | 'waves' | 'nodes' | 'transaction'>;
+  store: Pick<Store, 'certificates' | 'waves' | 'nodes' | 'succession' | 'transaction'>;
   clock: Clock;
   logger: Logger;
 }
@@ -136,7 +137,9 @@ export class Certificates {
     const { settings, clock, store } = this.uses;
     const { inventory } = judged.node;
     if (judged.verdict !== 'pass' || wave.purpose !== 'burn-in' || !inventory) return;
-    if (this.stored.find({ id: certificateIdOf(wave, judged) }).length > 0) return;
+    const rollbackMark = store.succession.rollbackMarkOf(wave);
+    const ids = unique([undefined, rollbackMark]).map((mark) => certificateIdOf(wave, judged, mark));
+    if (ids.some((id) => this.stored.find({ id }).length > 0)) return;
     const drafter =
       this.drafters.get(wave) ??
       new CertificateDrafter({
@@ -145,6 +148,7 @@ export class Certificates {
         atMs: clock.nowMs(),
         productionPlan: settings.productionPlan,
         keyId: this.key.keyId,
+        rollbackMark,
       });
     this.drafters.set(wave, drafter);
     this.issue(drafter.draft(judged, inventory));

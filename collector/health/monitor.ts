@@ -18,6 +18,7 @@ import type { AlertTarget } from '../alerts/settings.js';
 import type { Certificates } from '../certificates/certificates.js';
 import type { CollectorEvents } from '../collector-events.js';
 import type { Fleet } from '../fleet.js';
+import type { Role } from '../role.js';
 import { Drainer } from '../schedulers/drainer.js';
 import type { Scheduler } from '../schedulers/scheduler.js';
 import type { IngestServer } from '../sources/agents/ingest-server.js';
@@ -58,6 +59,7 @@ import { WaveFindings } from './wave-findings.js';
 
 interface Dependencies {
   store: Store;
+  role: Role;
   fleet: Fleet;
   queue: WaveQueue;
   certificates: Certificates;
@@ -152,7 +154,18 @@ export class Monitor {
     });
     this.inventory = new InventoryWatch({ store, fleet, tracker, records, certificates, seats, swaps, policy });
     this.clocks = new ClockWatch({ store, fleet, tracker, policy, clock });
-    this.silence = new SilenceWatch({ store, fleet, tracker, records, telemetry, prometheus, policy, settings, clock });
+    this.silence = new SilenceWatch({
+      role: uses.role,
+      store,
+      fleet,
+      tracker,
+      records,
+      telemetry,
+      prometheus,
+      policy,
+      settings,
+      clock,
+    });
     this.drift = new DriftWatch({ store, fleet, tracker, records, policy, settings, clock });
     const drainer = this.createDrainer();
     const availability = new Availability({
@@ -235,6 +248,11 @@ export class Monitor {
     for (const part of [this.rechecks, this.drainer, ...this.senders]) part.start();
     this.jobs.every('monitor', periodMs, () => this.sweep());
     this.jobs.every('drift', periodMs, () => this.drift.sweep());
+  }
+
+  /** When the collector becomes active. */
+  carryOn(): void {
+    this.drainer.reconcileSoon();
   }
 
   async stop(): Promise<void> {
@@ -360,6 +378,7 @@ export class Monitor {
       nextRecheckMs: this.rechecks.nextMs,
       alerts: this.senders.map((sender) => sender.view()),
       drain: this.drainer.view(),
+      role: this.uses.role.view(),
     };
   }
 
@@ -431,7 +450,14 @@ export class Monitor {
       waves: store.waves,
       queue,
     };
-    const drainer = new Drainer(scheduler, { settings: settings.drain, source, breaker: store.drains, clock, logger });
+    const drainer = new Drainer(scheduler, {
+      settings: settings.drain,
+      source,
+      breaker: store.drains,
+      role: this.uses.role,
+      clock,
+      logger,
+    });
     this.records.onChange((_nodeId, changes) => {
       if (['quarantine', 'maintenance', 'admitted', 'stack', 'unsettled', 'repairs'].some((name) => name in changes))
         drainer.reconcileSoon();
@@ -445,6 +471,7 @@ export class Monitor {
     const { tracker, records } = this;
     const source: AlertSource = {
       openIds: () => tracker.all().map(({ id }) => id),
+      onlyIds: () => (this.uses.role.whyInactive ? this.silence.ownFindingIds() : undefined),
       find: (id) => {
         const record = tracker.get(id);
         return (

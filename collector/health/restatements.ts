@@ -4,6 +4,7 @@ import { unique } from '../../shared/collections.js';
 import type { NodeEvent } from '../../shared/model/event.js';
 import { isNodesFault } from '../../shared/model/finding.js';
 import { describeSubject, gpuSubject, nodeSubject } from '../../shared/model/subject.js';
+import { isUnderRepair } from '../../shared/node-state.js';
 import { Backoff, type Clock } from '../../shared/time/clock.js';
 import { HOUR_MS } from '../../shared/units.js';
 import type { Fleet } from '../fleet.js';
@@ -13,7 +14,7 @@ import type { FindingTracker } from './finding-tracker.js';
 import type { NodeRecords } from './node-records.js';
 import type { Retests } from './retests.js';
 
-/** `restore` leaves its time under this name. */
+/** `restore` and `promote` leave their time under this name. */
 const RESTORED = 'restored';
 const FIRST_WAIT_MS = 10_000;
 
@@ -63,6 +64,7 @@ export class Restatements {
     const { records, tracker, retests, fleet } = this.uses;
     if (kind === 'spool-gap')
       records.apply(nodeId, { type: 'records-lost', atMs: receivedAtMs, request: `${id}-${receivedAtMs}` });
+    if (kind === 'restated') this.resumeMaintenance(nodeId, Number(details.maintenanceSinceMs));
     if (kind === 'restated') records.apply(nodeId, { type: 'restated', request: details.request ?? '' });
     if (kind !== 'was-quarantined') return;
     // The agent repeats this until it hears of a fault that is no older than the one it knows.
@@ -87,6 +89,18 @@ export class Restatements {
       });
   }
 
+  /** A maintenance whose start was lost must not end in the node's return to service. */
+  private resumeMaintenance(nodeId: string, sinceMs: number): void {
+    const { records, clock } = this.uses;
+    const record = records.of(nodeId);
+    const knownAtMs = Math.max(record.maintenance?.atMs ?? 0, record.repairedAtMs ?? 0);
+    if (!record.unsettled || isUnderRepair(record) || !(sinceMs > knownAtMs)) return;
+    const note = 'It was in maintenance before the collector lost its records.';
+    records.apply(nodeId, { type: 'maintenance-began', remark: { by: 'its agent', note, atMs: clock.nowMs() } });
+    records.note(nodeId, { kind: 'maintenance', message: note });
+    this.changed.add(nodeId);
+  }
+
   /** Outside a commit, so that no agent hears of what is then rolled back. */
   tellChanged(): void {
     for (const nodeId of [...this.changed]) this.tell(nodeId);
@@ -105,6 +119,7 @@ export class Restatements {
     };
     const capture = quarantine && lastFault;
     const wanted = fleet.wantedOf(nodeId);
+    if (isUnderRepair(records.of(nodeId)) && !wanted.maintenance) fleet.assign(nodeId, { maintenance: true });
     if (!unsettled) this.asked.delete(nodeId);
     const mustWait = unsettled && unsettled.request !== wanted.restate && !this.takeTurn(nodeId);
     const restate = mustWait ? wanted.restate : unsettled?.request;

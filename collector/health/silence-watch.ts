@@ -6,6 +6,7 @@ import { isUnderRepair } from '../../shared/node-state.js';
 import { changeFinding } from '../../shared/rules/context.js';
 import type { Clock } from '../../shared/time/clock.js';
 import type { Fleet } from '../fleet.js';
+import type { Role } from '../role.js';
 import type { PrometheusSource } from '../sources/prometheus/prometheus-source.js';
 import type { Store } from '../store/store.js';
 import type { FindingTracker } from './finding-tracker.js';
@@ -15,6 +16,13 @@ import type { TelemetryWatch } from './telemetry-watch.js';
 
 const SILENT = { check: 'observability.telemetry', rule: 'silent' };
 const PROMETHEUS = sharedSubject('fleet', 'Prometheus');
+const COLLECTOR = sharedSubject('fleet', 'The collector');
+const COLLECTOR_KEY = findingKey({ ...SILENT, subject: COLLECTOR });
+const CHECK_ROLE = {
+  waiting:
+    'If a standby was promoted, stop this collector. If the nodes are down and will stay so, stop it, run `airworthy promote --in-place`, and start it.',
+  fenced: 'Stop this collector, and use the one that was promoted.',
+};
 /** One poll may fall into a restart of the server. */
 const FAILED_POLLS = 2;
 const CHECK_EXPORTER =
@@ -24,6 +32,7 @@ const CHECK_SOURCE =
 
 interface Dependencies {
   store: Pick<Store, 'nodes'>;
+  role: Pick<Role, 'view'>;
   fleet: Fleet;
   tracker: FindingTracker;
   records: NodeRecords;
@@ -37,10 +46,12 @@ interface Dependencies {
 /** Notices nodes that have gone, or that stay connected and send nothing. */
 export class SilenceWatch {
   private readonly goneAtMs = new Map<string, number>();
-  private readonly startedAtMs: number;
+  private startedAtMs: number;
+  private activeAtMs: number;
 
   constructor(private readonly uses: Dependencies) {
     this.startedAtMs = uses.clock.nowMs();
+    this.activeAtMs = this.startedAtMs;
   }
 
   notePresence(nodeId: string, isConnected: boolean): void {
@@ -50,6 +61,7 @@ export class SilenceWatch {
 
   sweep(): void {
     const { store, fleet, records, tracker, telemetry, policy, clock, settings } = this.uses;
+    if (!this.watchRole()) return;
     this.watchPrometheus();
     for (const { id, name, revoked, lastSeenMs } of store.nodes.list()) {
       const isConnected = fleet.isConnected(id);
@@ -90,6 +102,31 @@ export class SilenceWatch {
       if (finding)
         tracker.report({ ...finding, key, source: 'watch', nodeIds: [id], simulated: fleet.isSimulated(id) });
     }
+  }
+
+  /** The finding that says that this collector is not active, if it is open. */
+  ownFindingIds(): number[] {
+    const known = this.uses.tracker.active(COLLECTOR_KEY);
+    return known ? [known.id] : [];
+  }
+
+  /** Gives whether the collector is active. Where it is not, silent nodes may be well, and talking to another. */
+  private watchRole(): boolean {
+    const { role, tracker, policy, settings, clock } = this.uses;
+    const { state, reason } = role.view();
+    const known = tracker.active(COLLECTOR_KEY);
+    if (state === 'active') {
+      this.activeAtMs = clock.nowMs();
+      if (known) tracker.resolve([known], 'cleared', 'the collector is active again.');
+      return true;
+    }
+    this.startedAtMs = clock.nowMs();
+    if (state === 'waiting' && clock.nowMs() - this.activeAtMs < settings.silentAfter * 1000) return false;
+    const message = `Nothing is drained, repaired, tested or certified, because ${reason}.`;
+    const finding = changeFinding(policy, SILENT, { kind: 'missing', subject: COLLECTOR, message });
+    const own = { action: CHECK_ROLE[state], key: COLLECTOR_KEY, nodeIds: [], simulated: false };
+    if (finding) tracker.report({ ...finding, ...own, source: 'watch' });
+    return false;
   }
 
   /** One finding stands for all of its nodes. They are unknown meanwhile, and none of them is at fault. */

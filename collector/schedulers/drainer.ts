@@ -4,6 +4,7 @@ import { messageOf } from '../../shared/errors.js';
 import type { Plan } from '../../shared/plans/plan.js';
 import type { Cancel, Clock } from '../../shared/time/clock.js';
 import { expectedSeconds } from '../../shared/waves/phases.js';
+import type { Role } from '../role.js';
 import type { ActiveWave } from '../waves/wave-queue.js';
 import { type DrainOptions, Reconciliation } from './reconciliation.js';
 import { matchNames, type Occupant, type Scheduler, type SchedulerState } from './scheduler.js';
@@ -30,7 +31,7 @@ export class Drainer {
   /** Without a scheduler it does nothing, and knows of no job and no drain. */
   constructor(
     private readonly scheduler: Scheduler | undefined,
-    private readonly options: DrainOptions & { clock: Clock },
+    private readonly options: DrainOptions & { clock: Clock; role?: Pick<Role, 'requireActive' | 'whyInactive'> },
   ) {
     if (scheduler && !options.settings.dryRun) options.source.queue.addCondition((wave) => this.mayStart(wave));
   }
@@ -126,11 +127,13 @@ export class Drainer {
   }
 
   private async reconcile(scheduler: Scheduler): Promise<void> {
-    const { source, logger } = this.options;
+    const { source, logger, role } = this.options;
     const { queue } = source;
     const before = this.last.error;
     try {
+      role?.requireActive();
       const read = await scheduler.read();
+      role?.requireActive();
       if (this.stopping.signal.aborted) return;
       const state = matchNames(
         read,
@@ -154,7 +157,12 @@ export class Drainer {
       this.isStateFresh = false;
       this.last = { ...this.last, error: messageOf(error) };
     }
-    if (this.last.error !== undefined && this.last.error !== before && !this.stopping.signal.aborted)
+    if (
+      this.last.error !== undefined &&
+      this.last.error !== before &&
+      !role?.whyInactive &&
+      !this.stopping.signal.aborted
+    )
       logger.error({ problem: this.last.error }, 'the scheduler could not be brought into line; waves wait for it');
     if (!this.stopping.signal.aborted) await this.afterEach?.();
   }

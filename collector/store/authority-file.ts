@@ -26,6 +26,7 @@ export type KeySet = z.output<typeof keySetSchema>;
 export type AuthorityFile = z.output<typeof authorityFileSchema>;
 
 export const authorityPath = (dataDir: string): string => join(dataDir, 'keys', 'authority.json');
+export const certificateKeyPath = (dataDir: string): string => join(dataDir, 'keys', 'certificate-key.pem');
 
 /** The cause is left out: a parser's message would quote the key. */
 export function damagedAuthority(dataDir: string): AirworthyError {

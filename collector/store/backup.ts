@@ -3,13 +3,14 @@ import { createReadStream, existsSync, readdirSync, statSync } from 'node:fs';
 import { chmod, copyFile, mkdir, mkdtemp, open, readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { basename, dirname, join, resolve, sep } from 'node:path';
 import { z } from 'zod';
+import { unique } from '../../shared/collections.js';
 import { AirworthyError, messageOf } from '../../shared/errors.js';
 import { version } from '../../shared/version.js';
 import { type CarriedOver, carryOver } from './carry-over.js';
-import { CursorStore } from './cursor-store.js';
 import { ANY_VERSION, lockFolder, MAIN_DATABASE, openDatabase, openForReading } from './database.js';
 import { migrations } from './migrations/migrations.js';
 import { NumberedFiles } from './samples/numbered-files.js';
+import { SuccessionStore } from './succession-store.js';
 
 const FORMAT = 1;
 const REPLACED_PREFIX = 'replaced-';
@@ -55,14 +56,14 @@ function* pathsToSave(dataDir: string, rawSamples: boolean): Generator<string> {
   yield* ['evidence.db', MAIN_DATABASE, ...plainFiles(dataDir, 'keys'), ...plainFiles(dataDir, '')];
 }
 
-async function snapshot(from: string, to: string): Promise<void> {
+export async function snapshot(from: string, to: string): Promise<void> {
   const database = openForReading(from, ANY_VERSION);
   // In one step: between steps, each commit of the running collector would start the copy again.
   await database.backup(to, { progress: () => 2 ** 31 - 1 }).finally(() => database.close());
 }
 
 /** Makes a copied file private and durable, and describes it. */
-async function seal(folder: string, path: string): Promise<BackupManifest['files'][number]> {
+export async function seal(folder: string, path: string): Promise<BackupManifest['files'][number]> {
   const whole = join(folder, path);
   await chmod(whole, 0o600);
   const file = await open(whole, 'r+');
@@ -73,7 +74,7 @@ async function seal(folder: string, path: string): Promise<BackupManifest['files
 }
 
 /** Runs `work` on a new private folder, which is gone afterwards unless `work` has renamed it. */
-async function staged<T>(prefix: string, what: string, work: (staging: string) => Promise<T>): Promise<T> {
+export async function staged<T>(prefix: string, what: string, work: (staging: string) => Promise<T>): Promise<T> {
   let staging: string | undefined;
   try {
     await mkdir(dirname(prefix), { recursive: true });
@@ -140,6 +141,23 @@ function replacedFolders(dataDir: string): string[] {
   return folders.sort((left, right) => statSync(right).mtimeMs - statSync(left).mtimeMs);
 }
 
+/** A store's files, with Litestream's note of how far it has copied them. */
+const STORE_FILES = /^(samples|rollups|(airworthy|evidence|inbox)\.db(-\w+)?|\.airworthy\.db-litestream)$/;
+
+/** Moves these names from `staging` into the collector's folder. Gives the folder that holds what was in the way. */
+export async function moveIn(staging: string, dataDir: string, incoming: string[]): Promise<string | undefined> {
+  const isInTheWay = (name: string): boolean =>
+    incoming.includes(name) || (incoming.includes(MAIN_DATABASE) && STORE_FILES.test(name));
+  const outgoing = readdirSync(dataDir).filter(isInTheWay);
+  const replacedKeptIn = outgoing.length > 0 ? await mkdtemp(join(dataDir, REPLACED_PREFIX)) : undefined;
+  // The main database leaves first and comes last, so that a folder left halfway never looks whole.
+  const mainFirst = (names: string[]): string[] =>
+    names.toSorted((left, right) => Number(right === MAIN_DATABASE) - Number(left === MAIN_DATABASE));
+  for (const name of mainFirst(outgoing)) await rename(join(dataDir, name), join(replacedKeptIn as string, name));
+  for (const name of mainFirst(incoming).reverse()) await rename(join(staging, name), join(dataDir, name));
+  return replacedKeptIn;
+}
+
 /** Nothing in `dataDir` changes until every file has been copied and has matched its hash. */
 export async function restore(
   from: string,
@@ -163,21 +181,12 @@ export async function restore(
     let access: CarriedOver;
     try {
       access = carryOver(restored, staging, [dataDir, ...replacedFolders(dataDir)]);
-      // The collector learns from this, at its next start, that it may have lost records.
-      new CursorStore(restored).save('restored', Date.now());
+      new SuccessionStore(restored).noteRollback();
     } finally {
       restored.close();
     }
-    const incoming = new Set(manifest.files.map(({ path }) => path.split(sep)[0] as string));
-    const isInTheWay = (name: string): boolean =>
-      incoming.has(name) || /^(samples|rollups|(airworthy|evidence)\.db(-\w+)?)$/.test(name);
-    const outgoing = readdirSync(dataDir).filter(isInTheWay);
-    const replacedKeptIn = outgoing.length > 0 ? await mkdtemp(join(dataDir, REPLACED_PREFIX)) : undefined;
-    // The main database leaves first and comes last, so that a folder left halfway never looks whole.
-    const mainFirst = (names: string[]): string[] =>
-      names.toSorted((left, right) => Number(right === MAIN_DATABASE) - Number(left === MAIN_DATABASE));
-    for (const name of mainFirst(outgoing)) await rename(join(dataDir, name), join(replacedKeptIn as string, name));
-    for (const name of mainFirst([...incoming]).reverse()) await rename(join(staging, name), join(dataDir, name));
+    const incoming = unique(manifest.files.map(({ path }) => path.split(sep)[0] as string));
+    const replacedKeptIn = await moveIn(staging, dataDir, incoming);
     return { ...manifest, replacedKeptIn, access };
   }).finally(unlock);
 }

@@ -3,6 +3,7 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { type AuthorityFile, authorityPath, pinsIn, readAuthorityFile, writeAuthorityFile } from './authority-file.js';
 import { ANY_VERSION, type Database, MAIN_DATABASE, readDatabase } from './database.js';
+import { SuccessionStore } from './succession-store.js';
 
 export interface CarriedOver {
   /** Whether the replaced store went on from the backup, and so knew of every revocation since. */
@@ -92,6 +93,14 @@ function carryNodes(restored: Database, nodes: NodeRow[]): void {
   }
 }
 
+/** A restore neither takes back a promotion nor lifts a fence. Only `promote` raises the collector epoch. */
+function carryEpoch(restored: Database, replaced: Database): void {
+  const [own, later] = [new SuccessionStore(restored), new SuccessionStore(replaced)];
+  const fencedBy = later.get('fencedBy') ?? own.get('fencedBy');
+  if (later.epoch > own.epoch) own.save('promotion', later.get('promotion'));
+  own.save('fencedBy', fencedBy && fencedBy.epoch > own.epoch ? fencedBy : undefined);
+}
+
 /** Each rotation and each retirement adds one. */
 const changesIn = (file: AuthorityFile): number => pinsIn(file).length + file.retiredPins.length;
 
@@ -123,6 +132,9 @@ export function carryOver(restored: Database, staging: string, folders: string[]
     // Tokens are never deleted. So a store that shares none is another site's, and one that lacks any is older.
     if (!found || countShared(found) === 0) continue;
     later = found;
+    orNothing(() =>
+      readDatabase(join(folder, MAIN_DATABASE), ANY_VERSION, (replaced) => carryEpoch(restored, replaced)),
+    );
     isComplete = folder === folders[0] && countShared(found) === secrets.size;
     break;
   }

@@ -11,6 +11,7 @@ import type { WaveRecord } from '../../shared/waves/wave-record.js';
 import type { WaveState } from '../../shared/waves/wave-state.js';
 import type { CollectorEvents } from '../collector-events.js';
 import { inTurns } from '../in-turns.js';
+import type { Role } from '../role.js';
 import type { Store } from '../store/store.js';
 import type { PendingVerdicts } from '../store/verdict-store.js';
 import { loadState } from './load-wave.js';
@@ -25,6 +26,7 @@ export interface WaveResult {
 
 interface Dependencies {
   store: Store;
+  role: Pick<Role, 'whyInactive' | 'requireActive'>;
   events: CollectorEvents;
   clock: Clock;
   logger: Logger;
@@ -55,7 +57,7 @@ export class VerdictWriter {
   /** Emits `concluded` when all is stored, which for a small wave is before it returns. */
   begin(pending: PendingVerdicts, state?: WaveState): void {
     const { store, events } = this.uses;
-    if (pending.wave.nodeCount > MAX_NODES_AT_ONCE) {
+    if (pending.wave.nodeCount > MAX_NODES_AT_ONCE || this.uses.role.whyInactive) {
       store.verdicts.setPending(pending.wave.id, pending);
       this.proceed(pending.wave.id, state);
       return;
@@ -76,6 +78,7 @@ export class VerdictWriter {
 
   /** For what needs all of a wave's verdicts, or would change them. */
   requireSettled({ id, number }: WaveRecord): void {
+    this.uses.role.requireActive();
     if (this.isPending(id))
       throw new AirworthyError('conflict', `the verdicts of wave ${number} are being stored: try again in a minute`);
   }
@@ -92,7 +95,7 @@ export class VerdictWriter {
   }
 
   private proceed(waveId: string, state?: WaveState): void {
-    if (this.underWay.has(waveId)) return;
+    if (this.underWay.has(waveId) || this.uses.role.whyInactive) return;
     const release = this.uses.clock.hold();
     const attempt = this.attempt(waveId, state).finally(() => {
       this.underWay.delete(waveId);
@@ -156,6 +159,7 @@ export class VerdictWriter {
     const atMs = clock.nowMs();
     for (const node of nodes) {
       yield;
+      this.uses.role.requireActive();
       store.verdicts.save(wave.id, node.node, node, atMs);
       onVerdict(wave, node);
       events.emit('verdict', wave);

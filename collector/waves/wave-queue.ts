@@ -10,13 +10,17 @@ import type { WaveDefinition, WaveRecord } from '../../shared/waves/wave-record.
 import { WaveRun } from '../../shared/waves/wave-run.js';
 import type { CollectorEvents } from '../collector-events.js';
 import type { Fleet } from '../fleet.js';
+import type { Role } from '../role.js';
 import type { StoredEvent } from '../store/event-store.js';
 import type { Store } from '../store/store.js';
 import { loadEvents, loadState, ResultPool } from './load-wave.js';
+import { isUnsettled, lostStepFindings } from './lost-steps.js';
 import { hazardsSince, isHazard, loadStops } from './rack-hazards.js';
 import type { VerdictWriter } from './verdict-writer.js';
 
 const RETRY_MS = 30_000;
+/** How long after its start a collector waits for agents to send again what a rollback lost. */
+const RESEND_MS = 120_000;
 
 export interface NewWave extends Pick<WaveRecord, 'purpose' | 'simulated' | 'retestOf' | 'createdBy'> {
   definition: WaveDefinition;
@@ -34,6 +38,7 @@ export interface ActiveWave {
 
 interface Dependencies {
   store: Store;
+  role: Pick<Role, 'whyInactive'>;
   fleet: Fleet;
   verdictWriter: VerdictWriter;
   /** What must count in the node's verdict, though the node cannot see it. */
@@ -50,10 +55,13 @@ export class WaveQueue {
   private readonly holders = new Map<string, ActiveWave>();
   private readonly conditions: ((wave: ActiveWave) => boolean)[] = [];
   private readonly pools = new WeakMap<WaveRun, ResultPool>();
+  private readonly startedAtMs: number;
   private cancelRetry?: Cancel;
 
   constructor(private readonly uses: Dependencies) {
-    const { events } = uses;
+    const { events, role, clock } = uses;
+    this.startedAtMs = clock.monotonicMs();
+    this.addCondition(() => !role.whyInactive);
     events.on('presence', (id, isConnected) => this.tell(id, (run) => run.onPresence(id, isConnected)));
     events.on('status', (id, status) => this.tell(id, (run) => run.onStatus(id, status)));
     events.on('result', (result) =>
@@ -153,6 +161,7 @@ export class WaveQueue {
       {
         ...atOnce(loadState(store, wave.record, wave.definition, pool)),
         loadStops: loadStops(fleet, wave.definition.nodes, hazards),
+        rollbackMark: store.succession.rollbackMarkOf(wave.record),
       },
       wave.definition.options,
       clock,
@@ -165,6 +174,7 @@ export class WaveQueue {
         },
         saveResult: (result) => void store.results.add(result),
         isAnotherDisrupting: () => [...this.waves.values()].some((other) => other !== wave && mayBeDisrupting(other)),
+        isPaused: () => this.isPaused(wave),
         onEnd: () => this.end(wave, 'done'),
         onError: (error) => this.restartLater(wave, error),
       },
@@ -176,6 +186,13 @@ export class WaveQueue {
       const status = fleet.statusOf(id);
       if (status) wave.run.onStatus(id, status);
     }
+  }
+
+  private isPaused({ run, definition }: ActiveWave): boolean {
+    const { store, role, clock } = this.uses;
+    if (role.whyInactive) return true;
+    const isResending = run?.state.rollbackMark !== undefined && clock.monotonicMs() - this.startedAtMs < RESEND_MS;
+    return isResending && definition.nodes.some((node) => isUnsettled(store, node));
   }
 
   private end(wave: ActiveWave, ending: 'done' | 'cancelled'): void {
@@ -196,10 +213,11 @@ export class WaveQueue {
   }
 
   /** A verdict depends on its evidence alone, so these are stored with the wave. */
-  private freezeFindings({ record, definition }: ActiveWave): void {
+  private freezeFindings({ record, definition, run }: ActiveWave): void {
+    const lostOf = run?.state.rollbackMark === undefined ? undefined : lostStepFindings(this.uses.store, run.state);
     let hasChanged = false;
     for (const node of definition.nodes) {
-      const findings = this.uses.findingsAgainst(node.id);
+      const findings = [...this.uses.findingsAgainst(node.id), ...(lostOf?.(node) ?? [])];
       hasChanged ||= findings.length > 0 || node.collectorFindings !== undefined;
       node.collectorFindings = findings.length > 0 ? findings : undefined;
     }

@@ -161,6 +161,15 @@ const alertTargetViewSchema = z.object({
   error: z.string().optional(),
 });
 
+const roleViewSchema = z.object({
+  state: z
+    .enum(['active', 'waiting', 'fenced'])
+    .describe('Only an active collector drains, repairs, runs waves, certifies and alerts'),
+  reason: z.string().optional().describe('Why it is not active'),
+  collectorEpoch: z.number().describe('The time of its promotion, in milliseconds, or 0'),
+  hasStandby: z.boolean().describe('It then acts only while most agents are connected'),
+});
+
 export const monitorViewSchema = z.object({
   nowMs: z.number(),
   health: z.record(z.enum(healths), z.number()),
@@ -168,8 +177,10 @@ export const monitorViewSchema = z.object({
   nextRecheckMs: z.number().optional(),
   alerts: z.array(alertTargetViewSchema),
   drain: drainViewSchema,
+  role: roleViewSchema,
 });
 
+export type RoleView = z.output<typeof roleViewSchema>;
 export type Remark = z.output<typeof remarkSchema>;
 export type TrackedFinding = z.output<typeof trackedFindingSchema>;
 export type RepairView = z.output<typeof repairViewSchema>;

@@ -24,6 +24,8 @@ export interface Occasion {
   productionPlan: string;
   keyId: string;
   atMs: number;
+  /** Where the store may have lost certificates of this wave, whose ids must not name others. */
+  rollbackMark?: string;
 }
 
 export function changedRulesOf(policy: Policy): string[] {
@@ -42,8 +44,8 @@ export function changedRulesOf(policy: Policy): string[] {
 }
 
 /** A waiver that accepts something more makes another certificate. Judging the same again does not. */
-export function certificateIdOf(wave: WaveRecord, { node, waived }: JudgedNode): string {
-  return `cert-${sha256Of(JSON.stringify([wave.id, wave.createdAtMs, node.id, waived.length])).slice(0, 16)}`;
+export function certificateIdOf(wave: WaveRecord, { node, waived }: JudgedNode, rollbackMark = ''): string {
+  return `cert-${sha256Of(JSON.stringify([wave.id, wave.createdAtMs, node.id, waived.length]) + rollbackMark).slice(0, 16)}`;
 }
 
 /** Only the cohorts, majorities and votes that the gate can look up for this node. */
@@ -111,7 +113,7 @@ export class CertificateDrafter {
     return {
       format: CERTIFICATE_FORMAT,
       version: CERTIFICATE_VERSION,
-      id: certificateIdOf(wave, judged),
+      id: certificateIdOf(wave, judged, this.occasion.rollbackMark),
       node: { id: node.id, name: node.name, rack: node.rack },
       plan: wave.plan,
       verdict,

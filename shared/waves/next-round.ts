@@ -149,7 +149,7 @@ export function nextRound(state: WaveState, availableIds: ReadonlySet<string>): 
       (key) => key,
     );
     return planned.map(({ entry, nodeIds, parameters = {}, witnesses = [] }, offset) => ({
-      id: `${state.id}-${state.steps.length + offset + 1}`,
+      id: `${state.id}-${state.steps.length + offset + 1}${state.rollbackMark ? `-${state.rollbackMark}` : ''}`,
       phase: index,
       round,
       entry: entry.id,

@@ -13,6 +13,7 @@ import { StepOrders, type WaveOptions } from './step-orders.js';
 import { loadStopOf, type WaveState, type WaveStep } from './wave-state.js';
 
 const TICK_MS = 30_000;
+const PAUSED_TICK_MS = 2000;
 /** Long enough for a release to reach every member before its moment. */
 const RELEASE_LEAD_MS = 500;
 const ABSENCE_MS = 5 * MINUTE_MS;
@@ -32,6 +33,8 @@ export interface WavePorts {
   saveResult(result: CheckResult): void;
   /** Whether another wave may be in a disruptive check, such as taking a storage controller down. */
   isAnotherDisrupting?(): boolean;
+  /** The wave then neither plans a round nor ends. Steps that are planned go on. */
+  isPaused?(): boolean;
   onEnd(): void;
   /** A timer's work threw. Work that a call began throws to its caller. */
   onError(error: unknown): void;
@@ -149,14 +152,26 @@ export class WaveRun {
     this.advance();
   }
 
-  private tick(): void {
-    this.cancelTick = this.clock.after(TICK_MS, () => {
+  private tickAfter(delayMs: number): void {
+    this.cancelTick?.();
+    this.cancelTick = this.clock.after(delayMs, () => {
       try {
         this.tick();
       } catch (error) {
         this.ports.onError(error);
       }
     });
+  }
+
+  /** Where it is paused, it looks again soon. */
+  private mayGoOn(): boolean {
+    if (!this.ports.isPaused?.()) return true;
+    this.tickAfter(PAUSED_TICK_MS);
+    return false;
+  }
+
+  private tick(): void {
+    this.tickAfter(TICK_MS);
     for (const [id, { overdueAtMs }] of this.queues) {
       const isStuck = this.clock.monotonicMs() > overdueAtMs && this.ports.isConnected(id);
       if (isStuck) this.giveUp(id, 'timed-out', 'Its agent never reported on the step.');
@@ -310,6 +325,7 @@ export class WaveRun {
   private advance(): void {
     this.endStoppedSteps();
     while (!this.isOver && !this.isPlanThrough && (!this.round || this.isRoundOver(this.round))) {
+      if (!this.mayGoOn()) return;
       for (const [id, queue] of [...this.queues]) {
         if (this.round?.isTogether && queue.steps[0]?.round === this.round.number) this.giveUp(id, 'never-run', SILENT);
         else queue.isBehind = true;
@@ -326,6 +342,7 @@ export class WaveRun {
       this.endStoppedSteps();
     }
     if (this.isOver || !this.isPlanThrough || [...this.queues.keys()].some((id) => !this.isGone(id))) return;
+    if (!this.mayGoOn()) return;
     for (const id of [...this.queues.keys()]) while (this.queues.has(id)) this.giveUp(id, 'never-run', SILENT);
     this.suspend();
     this.ports.onEnd();

@@ -47,6 +47,8 @@ export interface WaveState {
   waivers: ReadonlyMap<string, Waiver[]>;
   /** While it runs: why a node takes no more load, by its id. */
   loadStops?: Map<string, string>;
+  /** While it runs: ends the ids of new steps, where the store may have lost steps that agents have run. */
+  rollbackMark?: string;
   /** In a retest, the first wave's. Its cohorts, majorities and votes hold wherever it has them. */
   inherited?: ReferenceSet;
   /** The stored fleet, which a small wave is compared with. */

@@ -5,7 +5,7 @@ import type { FleetNode } from '../../fleet.js';
 
 export type FleetSources = Pick<
   Collector,
-  'store' | 'fleet' | 'monitor' | 'ingest' | 'retention' | 'remoteWriters' | 'prometheus'
+  'role' | 'store' | 'fleet' | 'monitor' | 'ingest' | 'retention' | 'remoteWriters' | 'prometheus'
 >;
 
 /** The series whose number does not grow with the fleet, as they stand now. */
@@ -41,6 +41,14 @@ export function fleetRegistry(sources: FleetSources): Registry {
     ['fail', 'incomplete', 'advise'],
     monitor.findings().map(({ effect, simulated }) => [effect, simulated]),
   );
+  const { state: role, collectorEpoch } = sources.role.view();
+  const roles = gauge(
+    'collector_role',
+    '1 for whether the collector acts, waits for its agents, or was replaced',
+    'role',
+  );
+  for (const one of ['active', 'waiting', 'fenced']) roles.labels(one).set(Number(one === role));
+  gauge('collector_epoch', 'The collector epoch, which each promotion raises').set(collectorEpoch);
   gauge('store_writable', 'Whether the store takes writes').set(Number(!stats.writeFailure));
   gauge('collector_resident_memory_bytes', "The collector's resident memory").set(process.memoryUsage.rss());
   counter('collector_cpu_seconds', "The collector's CPU time", (cpu.user + cpu.system) / 1e6);

@@ -23,6 +23,8 @@ export interface SessionsOptions {
   fence: Fence;
   /** Where else agents may find the collector, as HOST:PORT. */
   standbys?: string[];
+  /** Where it gives false, agents get no assignment, and so go on with what they are doing. */
+  mayAssign?(): boolean;
   quota?: QuotaSettings;
   /** As the stores were opened. */
   durable: boolean;
@@ -160,6 +162,7 @@ export class Sessions {
   }
 
   private sendAssignment(session: Session): void {
+    if (this.options.mayAssign?.() === false) return;
     session.ask({ ...(this.wanted.get(session.nodeId) ?? NOTHING_WANTED), collectorNowMs: this.options.clock.nowMs() });
   }
 

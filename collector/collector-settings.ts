@@ -28,7 +28,7 @@ export const collectorSettingsSchema = z.strictObject({
         ),
       certificateLifetime: durationSchema('1m', '36500d')
         .default(365 * 86_400)
-        .describe("Of a node's certificate, which renews itself after a third of it"),
+        .describe("How long a node's TLS certificate is valid. The agent renews it after a third of that time"),
     })
     .prefault({}),
   http: z
@@ -55,7 +55,9 @@ export const collectorSettingsSchema = z.strictObject({
   fsync: z.boolean().default(true).describe('Flush each commit to the disk before acknowledging it'),
   policy: z.string().optional().describe('A YAML file of changes to the default policy'),
   productionPlan: z.string().default('acceptance').describe('The plan whose pass clears a node for production'),
-  ramp: durationSchema('0s', '1h').default(10).describe("Time between one rack's load coming up and the next one's"),
+  ramp: durationSchema('0s', '1h')
+    .default(10)
+    .describe('The delay between starting the load on one rack and on the next'),
   retention: retentionSettings,
   quota: quotaSettings,
   sources: sourcesSettings,

@@ -41,7 +41,7 @@ const uplinkSettings = {
       fsync: z.boolean().default(true).describe('Flush each commit to the disk, so that it outlives a power cut'),
     })
     .prefault({})
-    .describe('What waits on this node until the collector has it'),
+    .describe("The queue on this node's disk for data that the collector has not yet stored"),
 };
 
 // YAML reads 12.10 as the number 12.1, so a version is never taken from a number.
@@ -69,28 +69,30 @@ const systemSettings = {
       nic: z.record(z.string(), pin).default({}).describe('Adapter firmware, by board id (PSID): MT_0000000838'),
     })
     .prefault({})
-    .describe("Pins. What is not pinned must equal the fleet's majority"),
+    .describe("Required versions (pins). A version that is not pinned must match the fleet's majority"),
   stack: z
     .strictObject({
       driver: pin.describe('The NVIDIA driver version'),
       cuda: pin.describe('The newest CUDA that the driver supports'),
       cudaToolkit: pin.describe('The toolkit in /usr/local/cuda, or "none"'),
       nccl: pin.describe('The system\'s NCCL library, or "none"'),
-      containerRuntime: pin.describe('As the check prints it: "containerd 1.7.27, nvidia-ctk 1.17.8"'),
-      orchestrator: pin.describe('As the check prints it: "slurm 24.11.5"'),
-      fingerprint: pin.describe('All of these at once, from the certificate of a node that is right'),
+      containerRuntime: pin.describe(
+        'The container runtime, as system.stack prints it: "containerd 1.7.27, nvidia-ctk 1.17.8"',
+      ),
+      orchestrator: pin.describe('The orchestrator, as system.stack prints it: "slurm 24.11.5"'),
+      fingerprint: pin.describe('Pins the whole stack at once. Copy it from the certificate of a correct node'),
     })
     .prefault({})
-    .describe("Pins. What is not pinned must equal the fleet's majority"),
+    .describe("Required versions (pins). A version that is not pinned must match the fleet's majority"),
   system: z
     .strictObject({
-      cpuCount: z.int().min(1).max(65_536).optional().describe("Logical CPUs; the fleet's majority where absent"),
+      cpuCount: z.int().min(1).max(65_536).optional().describe("Logical CPUs. Default: the fleet's majority"),
       memoryGib: z
         .number()
         .positive()
         .max(1_000_000)
         .optional()
-        .describe('Installed memory; compared with peers where absent'),
+        .describe('Installed memory in GiB. If unset, it is only compared with peers'),
       mig: z.boolean().default(false).describe('Whether MIG mode should be on'),
       kernelModules: z
         .array(z.string().regex(/^[\w-]+$/, 'Give a module name'))
@@ -123,29 +125,29 @@ const gpuSettings = {
       model: z
         .lazy(() => z.enum(gpuSpecs.map(({ id }) => id)))
         .optional()
-        .describe('The model that every GPU must be; where absent, that of most'),
+        .describe('The model that every GPU must be. Default: the most common one'),
       powerLimit: z
         .number()
         .positive()
         .max(100_000)
         .optional()
-        .describe("The site's power limit in watts; where absent, the default"),
+        .describe("The site's power limit in watts. Default: the GPU's own default"),
       nvlinks: z
         .int()
         .min(0)
         .max(1024)
         .optional()
-        .describe("Links that must be up on each GPU; 0 declares no NVLink. Where absent, the model's"),
+        .describe("Links that must be up on each GPU; 0 declares no NVLink. Default: the model's"),
       nvlinkDomain: z
         .boolean()
         .optional()
-        .describe('Whether NVLink reaches other nodes, as in an NVL72 rack. Where absent, the GPUs say'),
+        .describe('Whether NVLink reaches other nodes, as in an NVL72 rack. Default: what the GPUs report'),
       clique: z
         .int()
         .min(1)
         .max(2 ** 32 - 1)
         .optional()
-        .describe("The NVLink partition that the tray must be in; where absent, that of most of its rack's trays"),
+        .describe("The NVLink partition that the tray must be in. Default: that of most of its rack's trays"),
       pcieGeneration: z
         .int()
         .min(1)
@@ -165,11 +167,11 @@ const fabricSettings = {
       nics: z
         .record(deviceName, z.strictObject({ gbps: gigabits.optional().describe('Its speed, in Gb/s') }).prefault({}))
         .default({})
-        .describe('The NICs that must be up, by name; where absent, those that are up or hold an address'),
+        .describe('The NICs that must be up, by name. Default: those that are up or hold an address'),
       throughputGbps: gigabits
         .optional()
         .describe(
-          "The rate that iperf3 is held against, in Gb/s; where absent, the speed of the node's NIC, or of one member of its bond",
+          "The line rate that iperf3 is compared with, in Gb/s. Default: the speed of the node's NIC, or of one member of its bond",
         ),
     })
     .prefault({})
@@ -194,23 +196,28 @@ const fabricSettings = {
         .array(deviceName)
         .min(1)
         .optional()
-        .describe('The compute rails in order, as mlx5_0, or mlx5_0:2 for a second port; found in sysfs where absent'),
-      gbps: gigabits.optional().describe("Each rail's rate, in Gb/s; that of the node's fastest rail where absent"),
-      gidIndex: z.int().min(0).max(255).optional().describe("For RoCE; each port's RoCE v2 IPv4 entry where absent"),
+        .describe('The compute rails in order, as mlx5_0, or mlx5_0:2 for a second port. Default: found in sysfs'),
+      gbps: gigabits.optional().describe("Each rail's rate, in Gb/s. Default: that of the node's fastest rail"),
+      gidIndex: z
+        .int()
+        .min(0)
+        .max(255)
+        .optional()
+        .describe("The GID index for RoCE. Default: each port's RoCE v2 IPv4 entry"),
       gpus: z
         .record(deviceName, z.int().min(0).max(1023))
         .default({})
-        .describe('The index of the GPU that each port serves; the nearest on the PCI bus where absent'),
+        .describe('The index of the GPU that each port serves. Default: the nearest on the PCI bus'),
       dmabuf: z
         .boolean()
         .optional()
-        .describe('Register GPU memory by DMA-BUF; where absent, when no peer-memory module is loaded'),
+        .describe('Register GPU memory by DMA-BUF. Default: on, unless a peer-memory module is loaded'),
       dataDirect: z
         .boolean()
         .optional()
-        .describe("Reach GPU memory by ConnectX-8's Data Direct; where absent, when the node has it"),
-      trafficClass: z.int().min(0).max(255).optional().describe("Of perftest on RoCE; NCCL's NCCL_IB_TC where absent"),
-      serviceLevel: z.int().min(0).max(15).optional().describe("Of perftest; NCCL's NCCL_IB_SL where absent"),
+        .describe("Reach GPU memory by ConnectX-8's Data Direct. Default: on, if the node has it"),
+      trafficClass: z.int().min(0).max(255).optional().describe("perftest's --tclass on RoCE. Default: NCCL_IB_TC"),
+      serviceLevel: z.int().min(0).max(15).optional().describe("perftest's --sl. Default: NCCL_IB_SL"),
       ncclEnv: environmentSchema.describe('Environment for collectives, such as NCCL_IB_HCA and NCCL_SOCKET_IFNAME'),
     })
     .prefault({})
@@ -292,16 +299,21 @@ const workloadSettings = {
 /** A node's own configuration. Only it says what may be written to, unplugged or killed. */
 export const agentSettingsSchema = z.strictObject({
   version: z.literal(1).default(1),
-  name: z.string().min(1).max(253).optional().describe("The node's name; its host name where absent"),
+  name: z.string().min(1).max(253).optional().describe("The node's name. Default: its host name"),
   address: z
     .string()
     .optional()
-    .describe('Where other nodes reach this one; where absent, its address on the route to the collector'),
+    .describe('Where other nodes reach this one. Default: its address on the route to the collector'),
   rack: z.string().optional().describe("The node's rack, where the collector's inventory does not give it"),
-  labels: z.record(z.string(), z.string()).default({}).describe('For choosing nodes: `wave start --label k=v`'),
+  labels: z
+    .record(z.string(), z.string())
+    .default({})
+    .describe('Labels by which to select nodes, as in `wave start --label k=v`'),
   dataDir: z.string().optional().describe("The folder for the node's identity and spool"),
   tools: z.record(z.string(), z.string()).default({}).describe('Paths of tools that are not on PATH, by name'),
-  settle: durationSchema('0s', '1h').default(60).describe('Rest after full load, before the next GPU measurement'),
+  settle: durationSchema('0s', '1h')
+    .default(60)
+    .describe('How long GPUs rest after full load, before the next measurement'),
   ...uplinkSettings,
   ...telemetrySettings,
   ...systemSettings,

@@ -23,10 +23,12 @@ const targetsSchema = z
       .optional()
       .describe('Random 4 KiB reads a second, of all nodes together'),
     metadata: z.number().positive().max(1e12).optional().describe('Directories made, looked up or removed a second'),
-    ingest: byteRateSchema.optional().describe("What training reads for each GPU; the plan's figure where absent"),
+    ingest: byteRateSchema
+      .optional()
+      .describe("The rate at which training reads for each GPU. Default: the plan's figure"),
   })
   .prefault({})
-  .describe('What was bought. Each is held in addition to the floor for the kind');
+  .describe('The performance that you bought. Each target applies in addition to the default floor');
 
 const kind = z.enum(mountKinds).describe('Picks the thresholds. Every kind but local is shared storage');
 
@@ -37,7 +39,12 @@ const mountSchema = z.strictObject({
   fileSystem: z.string().optional().describe('Its type in /proc/mounts, where the kind does not imply it'),
   direct: z.boolean().default(true).describe('False for a file system without direct I/O; caches then count'),
   ports: z.array(name).default([]).describe('The NICs that reach it, by RDMA device or interface name'),
-  paths: z.int().min(1).max(1024).optional().describe('How many multipath paths it has; those listed where absent'),
+  paths: z
+    .int()
+    .min(1)
+    .max(1024)
+    .optional()
+    .describe('How many multipath paths it must have. Default: as many as the node lists'),
   targets: targetsSchema,
 });
 
@@ -81,13 +88,13 @@ const query = z.string().min(1).optional();
 const switchesSchema = z.strictObject({
   present: z.boolean().default(true).describe("False declares that the site's Prometheus has no switch counters"),
   prometheusUrl: serviceUrlSchema.describe(
-    'The Prometheus that scrapes the switches; monitoring.prometheusUrl where absent',
+    'The Prometheus that scrapes the switches. Default: monitoring.prometheusUrl',
   ),
   queueQuery: query.describe('PromQL for the deepest queue in bytes. $window stands for the time under load'),
   pauseQuery: query.describe('PromQL for the share of $window that a port was paused'),
   discardQuery: query.describe('PromQL for the packets discarded within $window'),
   label: z.string().default('instance').describe("The label that holds the switch's name"),
-  queueLimit: byteSizeSchema.optional().describe('The deepest queue allowed; only recorded where absent'),
+  queueLimit: byteSizeSchema.optional().describe('The deepest queue allowed. If unset, queues are only recorded'),
   lag: durationSchema('0s', '1h').default(30).describe('How long a counter takes to reach Prometheus'),
 });
 
@@ -106,7 +113,7 @@ export const storageSettings = {
         .min(0)
         .max(1024)
         .optional()
-        .describe("How many NVMe drives the node has; the fleet's majority where absent"),
+        .describe("How many NVMe drives the node has. Default: the fleet's majority"),
       gds: gdsSchema.prefault({}).describe('GPUDirect Storage'),
       failover: failoverSchema.prefault({}).describe('What storage.failover may do'),
       switches: switchesSchema.prefault({}).describe('Leaf switch counters'),

@@ -20,7 +20,7 @@ const redfishSchema = z.strictObject({
     .string()
     .min(1)
     .optional()
-    .describe("The BMC's self-signed certificate or its authority's, in PEM; the system's authorities where absent"),
+    .describe("The BMC's self-signed certificate or its authority's, in PEM. Default: the system's authorities"),
   leakPeriod: durationSchema('10ms', '1m').default(2).describe('Time between readings of the leak detectors'),
   timeout: durationSchema('10ms', '1m').default(15).describe('How long the BMC may take to answer one request'),
 });
@@ -33,12 +33,12 @@ const bmcSchema = z
       .string()
       .regex(/^\w[\w.:-]*$/, 'must be a host name or address')
       .optional()
-      .describe("The BMC's LAN address; the node's own IPMI device where absent"),
+      .describe("The BMC's LAN address. Default: the node's own IPMI device"),
     port: z.int().min(1).max(65_535).default(623).describe("The BMC's LAN port"),
     user: z.string().min(1).optional().describe('The IPMI user on the LAN; the USER privilege is enough'),
     passwordFile: z.string().min(1).optional().describe("A file that holds that user's password"),
-    cipherSuite: z.int().min(0).max(17).optional().describe("The IPMI cipher suite; ipmitool's choice where absent"),
-    period: periodSchema.optional().describe('Time between readings; three slow periods where absent'),
+    cipherSuite: z.int().min(0).max(17).optional().describe("The IPMI cipher suite. Default: ipmitool's choice"),
+    period: periodSchema.optional().describe('Time between readings. Default: three slow periods'),
     redfish: redfishSchema.optional().describe('Also read sensors and leak detectors over Redfish'),
   })
   .refine(({ address, passwordFile }) => address === undefined || passwordFile !== undefined, {
@@ -52,7 +52,7 @@ export const telemetrySettings = {
       period: periodSchema.default(1).describe('Time between samples'),
       slowPeriod: periodSchema
         .optional()
-        .describe('Time between samples of the host, RDMA ports and DCGM; ten periods where absent'),
+        .describe('Time between samples of the host, RDMA ports and DCGM. Default: ten periods'),
       block: durationSchema('1ms', '30d').default(10).describe('Time that one block of samples covers'),
       nvmlLibrary: z.string().min(1).default('libnvidia-ml.so.1').describe("The name or path of NVIDIA's NVML library"),
       kernelLog: z.string().min(1).default('/dev/kmsg').describe("The kernel's log device, or a file in its format"),
@@ -75,7 +75,7 @@ export const telemetrySettings = {
         .positive()
         .max(MAX_CELSIUS)
         .optional()
-        .describe("Load stops at this GPU temperature; 2 °C past the GPU's own slowdown temperature where absent"),
+        .describe("Load stops at this GPU temperature. Default: 2 °C past the GPU's own slowdown temperature"),
       memoryTemperatureCelsius: z
         .number()
         .positive()

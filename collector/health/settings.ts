@@ -13,13 +13,15 @@ export const monitorSettings = {
     .strictObject({
       period: durationSchema('1s', '1d')
         .default(15)
-        .describe('Time between looks at silent agents, expiries and waiting rechecks'),
+        .describe('How often the monitor looks for silent agents, expiries and waiting rechecks'),
       silentAfter: lengthOf(300).describe('An agent that sends nothing for this long is a finding'),
       clearAfter: lengthOf(600).describe('A condition that has ended is resolved after this long'),
       quietAfter: lengthOf(86_400).describe(
         'Advice about events and error counts is resolved after this long without more',
       ),
-      returnWithin: lengthOf(30 * 86_400).describe('A fault that comes back this soon after its cure escalates'),
+      returnWithin: lengthOf(30 * 86_400).describe(
+        'A fault that returns this soon after it was cleared gets a stronger remedy',
+      ),
       rules: z
         .record(z.string(), z.enum(['fail', 'advise', 'ignore']))
         .default({})
@@ -36,7 +38,7 @@ export const monitorSettings = {
         .string()
         .refine(isCronExpression, 'give a cron expression, such as "0 2 * * *"')
         .optional()
-        .describe('When rechecks fall due, as a cron expression in UTC. None is scheduled where absent'),
+        .describe('When rechecks fall due, as a cron expression in UTC. If unset, none is scheduled'),
       atOnce: z.int().min(1).max(limits.nodesInHostList).default(8).describe('The most rechecks that run at one time'),
       stagger: durationSchema('0s', '1d').default(10).describe('Time between the starts of two scheduled rechecks'),
       idleFor: durationSchema('0s', '30d').default(300).describe("How long a node's GPUs must have been idle"),

@@ -8,7 +8,9 @@ export const jobSettings = z
     scheduler: z
       .enum(['slurm', 'kubernetes'])
       .optional()
-      .describe('Where jobs are read from. None is read where absent. It changes nothing there, and needs no draining'),
+      .describe(
+        'The scheduler to read jobs from. If unset, no jobs are read. It only reads, and works with draining off',
+      ),
     period: durationSchema('1s', '1h').default(60).describe('Time between reads'),
     history: durationSchema('0s', '366d')
       .default(7 * 86_400)
@@ -16,15 +18,17 @@ export const jobSettings = z
     retention: durationSchema('1h', '36500d')
       .default(180 * 86_400)
       .describe('How long a job is kept after its end'),
-    slurm: z.strictObject({ bin: path.describe('As `drain.slurm.bin` where absent') }).prefault({}),
+    slurm: z
+      .strictObject({ bin: path.describe("The folder of Slurm's commands. Default: `drain.slurm.bin`") })
+      .prefault({}),
     kubernetes: z
       .strictObject({
         url: z
           .url({ protocol: /^https$/, error: 'give an https URL' })
           .optional()
-          .describe('As `drain.kubernetes.url` where absent'),
-        tokenFile: path.describe('A token that may list and watch pods. As `drain.kubernetes.tokenFile` where absent'),
-        caFile: path.describe('As `drain.kubernetes.caFile` where absent'),
+          .describe('The API server. Default: `drain.kubernetes.url`'),
+        tokenFile: path.describe('A token that may list and watch pods. Default: `drain.kubernetes.tokenFile`'),
+        caFile: path.describe("The API server's certificate authority. Default: `drain.kubernetes.caFile`"),
       })
       .prefault({}),
   })

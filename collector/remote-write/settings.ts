@@ -13,7 +13,7 @@ const targetSchema = z.strictObject({
     .describe('Added to every series, such as the name of the cluster'),
   interval: durationSchema('0s', '1d')
     .default(0)
-    .describe('Send one sample of each series in this time; every sample where 0'),
+    .describe('Send one sample of each series in this time. 0 sends every sample'),
 });
 
 export const remoteWriteSettings = z

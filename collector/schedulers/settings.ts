@@ -5,7 +5,10 @@ const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
 
 export const drainSettings = z
   .strictObject({
-    scheduler: z.enum(['slurm', 'kubernetes']).optional().describe('Draining is off where absent'),
+    scheduler: z
+      .enum(['slurm', 'kubernetes'])
+      .optional()
+      .describe('The scheduler in which to drain nodes. If unset, draining is off'),
     dryRun: z.boolean().default(false).describe('Only show and log what would be done'),
     newNodes: z
       .boolean()
@@ -16,11 +19,11 @@ export const drainSettings = z
       .min(0)
       .max(1)
       .default(0.1)
-      .describe('No further node is drained for a fault once this share of the fleet is. One node always may be'),
+      .describe('The largest share of the fleet that may be drained for faults. One node can always be drained'),
     period: durationSchema('1s', '1d').default(30).describe('Time between reconciliations with the scheduler'),
     slurm: z
       .strictObject({
-        bin: z.string().min(1).optional().describe("The folder of Slurm's commands; found on the PATH where absent"),
+        bin: z.string().min(1).optional().describe("The folder of Slurm's commands. Default: found on the PATH"),
         users: z
           .array(z.string().regex(/^\w[\w.-]*$/, 'give a user name'))
           .min(1)
@@ -30,7 +33,7 @@ export const drainSettings = z
           .string()
           .min(1)
           .optional()
-          .describe("For an overdue node's job; one of the node's own where absent"),
+          .describe('The partition for the job that makes room for an overdue recheck. Default: one that has the node'),
       })
       .prefault({}),
     kubernetes: z
@@ -38,7 +41,7 @@ export const drainSettings = z
         url: z
           .url({ protocol: /^https$/, error: 'give an https URL' })
           .optional()
-          .describe("The API server; the pod's own cluster where absent"),
+          .describe("The API server. Default: the pod's own cluster"),
         tokenFile: z
           .string()
           .min(1)

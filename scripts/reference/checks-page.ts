@@ -16,21 +16,42 @@ import { schemaRows } from './schema-table.js';
 
 const STAGES = ['Firmware and configuration', 'Hardware health', 'Interconnect', 'Load', 'Shared storage'];
 const NODES_IN_ESTIMATE = 64;
+const RUNS_ON: Record<CheckDescriptor['shape'], string> = {
+  node: 'on each node',
+  pair: 'on pairs of nodes',
+  group: 'on many nodes at once',
+  sweep: 'in rounds, each on some of the nodes',
+};
+const LEGEND = [
+  ['expected', "What the device, its data sheet or the node's settings give, or a level that a link reached before"],
+  ['peers', 'The value is also [compared](analysis.md) with the same measurement of like parts'],
+  ['the pin', "A value that the node's [settings](settings.md#agent) require, such as `firmware.bios`"],
+  ['the majority', 'The value that most nodes of the wave have'],
+  ['marginal', 'A value between this and the limit is measured again before it fails'],
+  ['at 700 W', 'The limit is for that power limit, and falls in proportion under a lower one'],
+  ['derived', 'No run of this tool on this model is published, so the limit is [estimated](machines.md#floors)'],
+  ['if measured', 'The rule is skipped on a node that gives no such value. For other rules, that is `incomplete`'],
+  ['remedy', "The first thing to do about a finding, as a code for programs. The finding's action says more"],
+];
 const policy = resolvePolicy();
 const plans = builtInPlanNames.map((name) => resolvePlan(builtInPlan(name)));
 
 function describeLimit(
   { metric }: Pick<MeasurementRule, 'metric'>,
   { models, tool, labels = {}, min, max, minShare, maxShare, marginalMin, atWatts, derived }: Limit,
+  side: 'kept' | 'broken' = 'kept',
 ): string {
   const value = (amount: number): string => describeValue(wordingOf(metric), amount);
   const isFlag = wordingOf(metric).unit === 'flag';
+  const [ofMin, ofMax] = side === 'kept' ? ['≥', '≤'] : ['<', '>'];
+  const bound = (sign: string, amount: number): string =>
+    isFlag ? value(side === 'kept' ? amount : 1 - amount) : `${sign} ${value(amount)}`;
   const bounds = [
-    min !== undefined && `${isFlag ? '' : '≥ '}${value(min)}`,
+    min !== undefined && bound(ofMin, min),
     marginalMin !== undefined && `marginal from ${value(marginalMin)}`,
-    max !== undefined && `${isFlag ? '' : '≤ '}${value(max)}`,
-    minShare !== undefined && `≥ ${formatPercent(minShare)} of expected`,
-    maxShare !== undefined && `≤ ${formatPercent(maxShare)} of expected`,
+    max !== undefined && bound(ofMax, max),
+    minShare !== undefined && `${ofMin} ${formatPercent(minShare)} of expected`,
+    maxShare !== undefined && `${ofMax} ${formatPercent(maxShare)} of expected`,
     atWatts !== undefined && `at ${atWatts} W`,
     derived !== undefined && `derived from ${derived}`,
   ].filter(Boolean);
@@ -43,7 +64,8 @@ function remedyOf({ remedy = 'inspect' }: Pick<Rule, 'remedy'>): string {
 }
 
 function ruleRow([name, rule]: [string, Rule]): string[] {
-  if (rule.type === 'change') return [code(name), rule.title, 'none; the collector notices it', rule.effect];
+  if (rule.type === 'change')
+    return [code(name), rule.title, 'never happens; the collector watches for it', rule.effect];
   if (rule.type === 'vote')
     return [code(name), 'the hash of each result', "the majority's, else the baseline's", rule.effect];
   if (rule.type === 'telemetry')
@@ -53,7 +75,7 @@ function ruleRow([name, rule]: [string, Rule]): string[] {
     const bars = [Object.keys(rule.codes).length > 0 ? '[by code](#xid-and-sxid-codes)' : 'none', ...exceptions];
     return [code(name), `${code(rule.kind)} events`, bars.join('; '), rule.effect];
   }
-  const effect = `${rule.effect}${rule.optional ? ', where seen' : ''}`;
+  const effect = `${rule.effect}${rule.optional ? ', if measured' : ''}`;
   if (rule.type === 'fact')
     return [
       code(name),
@@ -79,14 +101,14 @@ function telemetryRow({ check, name, rule, reading }: TelemetryRule): string[] {
       .filter(({ min, max, minShare, maxShare }) => (min ?? max ?? minShare ?? maxShare) !== undefined)
       .map(
         (limit) =>
-          `not ${describeLimit({ metric }, limit)}${isCount ? ` in ${formatDuration(reading.window ?? 3600)}` : ''}`,
+          `${describeLimit({ metric }, limit, 'broken')}${isCount ? ` in ${formatDuration(reading.window ?? 3600)}` : ''}`,
       ),
     compare === 'baseline' && 'far over its baseline too',
     (compare === 'siblings' || compare === 'fleet') &&
       `${gap} beyond the node's other GPUs${compare === 'fleet' ? ', or an outlier in the fleet' : ''}`,
   ];
   const when = [
-    load && `under load${load.exceptModels ? ', or any for a known model' : ''}`,
+    load && `under load${load.exceptModels ? ', or at any load on a known model' : ''}`,
     reading.for && `for ${formatDuration(reading.for)}`,
   ]
     .filter(Boolean)
@@ -108,14 +130,14 @@ function section(check: CheckDescriptor): string {
   );
   const held = plans.filter((plan) => plan.checks.some((entry) => entry.check === check.id)).map(({ name }) => name);
   const providers = check.providers ? ` Load providers: ${check.providers.map(code).join(', ')}.` : '';
-  const times = `about ${formatDuration(check.durationSeconds(defaults))}, ended after ${formatDuration(deadlineSeconds(check, defaults))}`;
+  const times = `about ${formatDuration(check.durationSeconds(defaults))}, and times out after ${formatDuration(deadlineSeconds(check, defaults))}`;
   return [
     `### ${check.id}`,
     `${check.summary}.`,
-    `Shape: ${check.shape}. Tools: ${check.tools.map(code).join(', ') || 'none'}.${providers} A step takes ${times}. Plans: ${held.join(', ') || 'none'}.`,
+    `It runs ${RUNS_ON[check.shape]}. Tools: ${check.tools.map(code).join(', ') || 'none'}.${providers} One run takes ${times}. Plans: ${held.join(', ') || 'none'}.`,
     parameters.join('\n'),
     table(
-      ['rule', 'of', 'passes', 'else', 'remedy'],
+      ['rule', 'judges', 'passes', 'otherwise', 'remedy'],
       Object.entries(policy.checks[check.id] ?? {}).map((named) => [...ruleRow(named), remedyOf(named[1])]),
     ),
   ]
@@ -160,17 +182,18 @@ export function checksPage(): string {
   ]);
   return page(
     'Checks',
-    'Every check, with its default parameters and rules. Durations are in seconds where no unit is given. "Expected" is what the device, its data sheet or the node\'s settings state. A remedy is the first step of the rule\'s action, as a code for programs. [Waves](waves.md) says how to change a plan or a rule, and [Verification](../verification.md) what each check has run against.',
-    table(['plan', 'holds', `estimate for ${NODES_IN_ESTIMATE} nodes`], planRows),
+    'This page lists every check, with its parameters and its default rules. A parameter shows its default in brackets, in seconds or bytes. [Waves](waves.md) says how to change a plan or a rule, and [Verification](../verification.md) what each check has run against.',
+    table(['plan', 'tests', `estimate for ${NODES_IN_ESTIMATE} nodes`], planRows),
+    table(['in the tables below', 'means'], LEGEND),
     ...stages,
     '## Rules on telemetry',
-    'These rules read samples: those of live nodes, and those in logs. [Monitoring](monitoring.md#rules-on-telemetry) says how to change or add one.',
+    'These rules judge telemetry, both from live nodes and from logs. [Monitoring](monitoring.md#rules-on-telemetry) says how to change or add one.',
     table(
       ['rule', 'reads', 'broken when', 'condition', 'effect', 'remedy'],
       telemetryRulesOf(policy).map(telemetryRow),
     ),
     '## Xid and SXid codes',
-    "A code that is not listed has its rule's own effect and remedy. `airworthy plan quick --rules` also prints each code's action.",
+    "A code that is not listed gets the effect and remedy of the `xid` or `sxid` rule of [`gpu.xid`](#gpuxid). `airworthy plan quick --rules` also prints each code's action.",
     table(['code', 'meaning', 'class', 'effect', 'remedy', 'cleared by'], codeRows()),
   );
 }

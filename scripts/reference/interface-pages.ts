@@ -60,12 +60,12 @@ export async function commandsPage(): Promise<string> {
   ];
   return page(
     'Commands',
-    'Each has `--help` with an example. With `--json`, stdout is one JSON document and all else goes to stderr. `NO_COLOR` holds.',
-    "A command that talks to a collector finds the one on this machine by its folder (`--data-dir`), which holds its address and an operator's token. For another, give `--url` and `--token`, or `AIRWORTHY_URL` and `AIRWORTHY_TOKEN`.",
+    'This page lists every command and flag, as `--help` prints them. With `--json`, stdout is one JSON document, and everything else goes to stderr. `NO_COLOR` turns colours off.',
+    "A command that talks to a collector finds the one on this machine through its data folder (`--data-dir`), which holds its address and an operator's token. For a collector elsewhere, give `--url` and `--token`, or `AIRWORTHY_URL` and `AIRWORTHY_TOKEN`.",
     table(['exit status', 'meaning'], statuses),
     '`up` and `demo` exit 0 when their wave ran to its end, whatever the verdicts.',
-    'Status 1 only ever comes from a verdict. Where stdout cannot be written, as on a full disk, the status is 2 whatever the verdict. A reader that leaves early, such as `head`, changes no status, and nor does a stderr that cannot be written. The collector and the agent run on without their log.',
-    'SIGTERM, SIGINT and SIGHUP stop the services, `check`, `up` and `demo` in order: load ends, and the store is closed. A second SIGTERM or SIGINT ends them at once. Where none of stdin, stdout and stderr is the terminal, as under `nohup`, they outlive that terminal.',
+    'Status 1 always means a verdict, never an error. If stdout cannot be written, as on a full disk, the status is 2 whatever the verdict. A pipe that closes early, as with `head`, does not change the status, and nor does an unwritable stderr. The collector and the agent keep running if they cannot write their log.',
+    'On SIGTERM, SIGINT or SIGHUP, `agent`, `collector`, `check`, `up` and `demo` stop cleanly: they end their load and close the store. A second SIGTERM or SIGINT ends them at once. Under `nohup`, or whenever none of stdin, stdout and stderr is a terminal, they survive the closing of the terminal.',
     ...sections,
   );
 }
@@ -74,9 +74,11 @@ export function settingsPage(): string {
   const header = ['key', 'default', 'meaning'];
   return page(
     'Settings',
-    "Flags come first, then variables, then the YAML file: `--config`, `AIRWORTHY_CONFIG`, or `/etc/airworthy/agent.yaml` and `/etc/airworthy/collector.yaml`. A key's variable is its path in capitals: `telemetry.period` is `AIRWORTHY_TELEMETRY_PERIOD`, and `dataDir` is `AIRWORTHY_DATA_DIR`. A list or map in a variable is JSON. A duration is seconds, or text such as `35m`. An unknown key is an error, and so is a value outside the range in brackets.",
-    'A file of settings, a plan or a policy may have 1 MiB, with its aliases written out, and 32 levels. A repeated key, a key that is a list or a map, and an unknown tag are errors. `npm run bench:documents` times files of awkward shapes.',
-    '`dataDir` is `/var/lib/airworthy/agent` or `/var/lib/airworthy/collector` for root, and under `~/.local/state/airworthy` for others. Where that is on a network file system, each agent has [a folder of its own](install.md#data-folders).',
+    'This page lists every setting of the [agent](#agent) and the [collector](#collector). They read `/etc/airworthy/agent.yaml` and `/etc/airworthy/collector.yaml`, or the file that `--config` or `AIRWORTHY_CONFIG` names. A dot in a key stands for nesting:',
+    '```yaml\ntelemetry:\n  period: 5s # or AIRWORTHY_TELEMETRY_PERIOD=5s\n```',
+    "A flag overrides an environment variable, which overrides the file. A key's variable is its path in capitals, so `dataDir` is `AIRWORTHY_DATA_DIR`. In a variable, write a list or map as JSON. A duration is a number of seconds, or text such as `35m`. An unknown key is an error, and so is a value outside the range in brackets.",
+    'A file of settings, a plan or a policy may be up to 1 MiB with its YAML aliases expanded, and 32 levels deep. A repeated key, a key that is a list or a map, and an unknown tag are errors. `npm run bench:documents` times files of awkward shapes.',
+    'For root, `dataDir` defaults to `/var/lib/airworthy/agent` or `/var/lib/airworthy/collector`. For other users it is under `~/.local/state/airworthy`. If that is on a network file system, each agent has [a folder of its own](install.md#data-folders).',
     'For completion in an editor, begin a file with `# yaml-language-server: $schema=` and the path of its schema in [`schemas/`](../../schemas).',
     '## Agent',
     table(header, schemaRows(agentSettingsSchema)),
@@ -110,8 +112,10 @@ export async function apiPage(): Promise<string> {
   );
   return page(
     'HTTP API',
-    'The routes are under `/api/v1`, and `/api/v1/openapi.json` gives their parameters, bodies and answers, and the role that each needs as `x-role`. A later release may add fields to an answer. A refusal is `{ "error": { "code", "message" } }`. Beside them are the dashboard at `/`, [`/metrics`](metrics.md), `/healthz`, and `/readyz`, which fails while the store takes no writes.',
-    "Send a token as `Authorization: Bearer TOKEN`. A change always needs an operator's, and is recorded with its name. On loopback, reading needs none, and requests with another site's `Host` or `Origin` are refused. Off loopback, reading needs a viewer's, and the port serves [HTTPS](access.md#https). `airworthy token --role viewer` makes one; the collector keeps only its hash.",
+    'The collector serves these routes under `/api/v1`. For example, on its own machine:',
+    '```sh\ncurl http://127.0.0.1:9470/api/v1/nodes\n```',
+    '`/api/v1/openapi.json` describes each request and response, and gives the role that it needs as `x-role`. Later releases may add fields to a response. An error is `{ "error": { "code", "message" } }`. The same port serves the dashboard at `/`, [`/metrics`](metrics.md), `/healthz`, and `/readyz`, which fails while the store cannot be written.',
+    "Send a token as `Authorization: Bearer TOKEN`. Every change needs an operator's token, and is recorded under that token's name. If the collector listens on loopback, reading needs no token, and requests with another site's `Host` or `Origin` are refused. Otherwise reading needs a viewer's token, and the port serves [HTTPS](access.md#https). `airworthy token --role viewer` makes a token, of which the collector keeps only a hash.",
     table(['route', 'role', 'does'], rows),
   );
 }
@@ -128,9 +132,9 @@ export function metricCataloguePage(): string {
   });
   return page(
     'Metric catalogue',
-    'Every name that telemetry, checks, policies and `airworthy parse` use. Values are in base units. In [Prometheus](metrics.md), a sampled one has the prefix `airworthy_`, or the name in brackets.',
+    'This page lists every metric that telemetry, checks, policies and `airworthy parse` use. Values are in base units. In [Prometheus](metrics.md), a telemetry metric has the prefix `airworthy_`, unless another name is shown in brackets.',
     table(
-      ['metric', 'is', 'unit', 'better'],
+      ['metric', 'meaning', 'unit', 'better'],
       rows.sort(([left = ''], [right = '']) => (left < right ? -1 : 1)),
     ),
   );

@@ -144,5 +144,7 @@ export const unseenParameter = {
   unseen: z
     .enum(['incomplete', 'listed'])
     .default('incomplete')
-    .describe('What cannot be read without root or the host is missing evidence, or is only listed in the result'),
+    .describe(
+      'Whether something that needs root or the host makes the check incomplete, or is only listed in the result',
+    ),
 };

@@ -21,7 +21,7 @@ export function dataSize(gibibytes: number): z.ZodDefault<z.ZodType<number, numb
     .describe('What each node writes to its scratch folder');
 }
 
-export const mountParameter = z.string().optional().describe("The mount's name; the first shared one where absent");
+export const mountParameter = z.string().optional().describe("The mount's name. Default: the first shared one");
 
 export const turnsParameter = z
   .int()
@@ -66,14 +66,15 @@ export const ioRules = {
 
 export const loaderParameters = z.strictObject({
   mount: mountParameter,
-  duration: runSeconds(300),
+  duration: runSeconds(300).describe('How long the loader runs'),
   size: dataSize(32),
   ingest: byteRateSchema
     .default(250e6)
-    .describe('What each GPU consumes when it never waits, unless the mount has a target'),
+    .describe("The bytes a second that each GPU consumes if it never waits. The mount's target overrides it"),
   sample: byteSizeSchema
     .refine((bytes) => bytes % 4096 === 0 && bytes <= 2 ** 20, 'must be a multiple of 4KiB, up to 1MiB')
-    .default(256 * 1024),
+    .default(256 * 1024)
+    .describe('The bytes in one sample'),
   batch: z.int().min(1).max(4096).default(64).describe('Samples in a step'),
   workers: z.int().min(1).max(64).default(4).describe('Loader processes for each GPU'),
 });

@@ -10,16 +10,16 @@ const daily = (mebibytes: number, what: string) => byteSizeSchema.default(mebiby
 
 export const quotaSettings = z
   .strictObject({
-    samples: daily(256, 'Of blocks of samples, with their rollups'),
-    events: daily(128, 'Of events'),
-    results: daily(128, "Of checks' results"),
-    output: daily(128, "Of tools' raw output, compressed"),
-    dictionaries: daily(16, 'Of lists of series'),
-    inventories: daily(64, 'Of changes to its inventory'),
+    samples: daily(256, 'The quota for samples and their rollups'),
+    events: daily(128, 'The quota for events'),
+    results: daily(128, "The quota for checks' results"),
+    output: daily(128, "The quota for tools' raw output, compressed"),
+    dictionaries: daily(16, 'The quota for lists of series'),
+    inventories: daily(64, 'The quota for changes to its inventory'),
   })
   .prefault({})
   .describe(
-    "The bytes that one node may store in a day. It may use eight days' worth at once. The rest is dropped and counted",
+    "The bytes that one node may store in a day, with bursts of up to eight days' worth. Any excess is dropped and counted",
   );
 
 export type QuotaSettings = z.output<typeof quotaSettings>;

@@ -14,7 +14,7 @@ export const prometheusSchema = z.strictObject({
   bearerTokenFile: z
     .string()
     .optional()
-    .describe('A file that holds a token, read for each request. AIRWORTHY_PROMETHEUS_TOKEN where absent'),
+    .describe('A file that holds a token, read for each request. Default: the variable AIRWORTHY_PROMETHEUS_TOKEN'),
   caFile: z.string().optional().describe("A PEM file of the authority that signed the server's certificate"),
   headers: z.record(z.string(), z.string()).default({}).describe("More headers, such as Mimir's X-Scope-OrgID"),
   selector: z
@@ -28,8 +28,8 @@ export const prometheusSchema = z.strictObject({
     .string()
     .regex(/^[a-zA-Z_]\w*$/, "give a label's name")
     .optional()
-    .describe("The label that holds a node's name. The exporter's `Hostname` where absent"),
-  step: durationSchema('1s', '5m').default(60).describe('One reading of each series is taken in this time'),
+    .describe("The label that holds a node's name. Default: the exporter's `Hostname`"),
+  step: durationSchema('1s', '5m').default(60).describe('The time between readings of each series'),
   timeout: durationSchema('1s', '1h').default(30).describe('How long one query may take'),
 });
 

@@ -8,7 +8,7 @@ export const ethernetDnsCheck = defineCheck({
   runner: () => import('./runner.js'),
   simulation: () => import('./simulation.js'),
   stage: 2,
-  summary: "The site's names resolve, every time and in time",
+  summary: "The site's DNS names resolve on every try, and quickly enough",
   shape: 'node',
   load: 'none',
   tools: [],

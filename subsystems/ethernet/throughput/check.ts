@@ -14,7 +14,7 @@ export const ethernetThroughputCheck = defineCheck({
   remeasure: true,
   tools: ['iperf3'],
   parameters: z.strictObject({
-    duration: durationSchema('1s', '1h').default(15).describe('Of each direction'),
+    duration: durationSchema('1s', '1h').default(15).describe('How long each direction is measured'),
   }),
   durationSeconds: ({ duration }) => 2 * (duration + 3),
   rules: {

@@ -8,7 +8,7 @@ export const USUAL_RAILS = 8;
 export const transferDurationSchema = durationSchema('1s', '10m')
   .refine(Number.isInteger, 'give whole seconds')
   .default(4)
-  .describe('Of each transfer');
+  .describe('How long each transfer lasts');
 
 /** Rails take turns, each with a write and a read, and a transfer takes some seconds to set up. */
 export function transferSeconds(duration: number, repeats: number): number {

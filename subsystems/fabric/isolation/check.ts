@@ -6,15 +6,23 @@ import { concludeIsolation, nextIsolationRound } from './rounds.js';
 const parameters = z.strictObject({
   duration: transferDurationSchema,
   exhaustive: z.boolean().default(false).describe('Measure every pair of nodes, in as many rounds as there are nodes'),
-  smallestLoss: z.number().gt(0).lt(1).default(0.1).describe('How far under the healthy rate is slow, as a share'),
+  smallestLoss: z
+    .number()
+    .gt(0)
+    .lt(1)
+    .default(0.1)
+    .describe('A pair is slow if it is this share below the healthy rate'),
   floorShare: z
     .number()
     .min(0)
     .max(1)
     .default(0.85)
-    .describe('Under this share of the line rate is slow, even if all are'),
+    .describe('A pair is slow under this share of the line rate, even if all pairs are equal'),
   crossLeafShare: z.number().gt(0).max(1).default(1).describe('The share of the rate that is expected across leaves'),
-  rails: z.array(z.string()).default([]).describe('Set by each round: the rails to measure, or all where empty'),
+  rails: z
+    .array(z.string())
+    .default([])
+    .describe('Set by Airworthy in each round: the rails to measure, or empty for all'),
 });
 
 export type IsolationParameters = z.output<typeof parameters>;

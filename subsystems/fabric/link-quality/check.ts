@@ -20,7 +20,8 @@ export const fabricLinkQualityCheck = defineCheck({
   simulation: () => import('./simulation.js'),
   metrics: linkQualityMetrics,
   stage: 3,
-  summary: 'Where mlxlink is installed: the bit error rates and light levels of InfiniBand and Ethernet links',
+  summary:
+    'InfiniBand and Ethernet links have low bit error rates and enough light. It applies only if mlxlink is installed',
   tools: MLXLINK_PROGRAMS,
   durationSeconds: () => 20,
   deadlineSeconds: () => 600,

@@ -12,7 +12,8 @@ export const gpuCorruption = defineCheck({
   runner: () => import('./runner.js'),
   simulation: () => import('./simulation.js'),
   stage: 2,
-  summary: 'The same seeded computations give the same bits on every like GPU, and again at each recheck',
+  summary:
+    'Seeded computations give identical results on all GPUs with the same model and software, and at each recheck',
   shape: 'node',
   parameters: z.strictObject({
     seed: z
@@ -21,7 +22,12 @@ export const gpuCorruption = defineCheck({
       .max(1_000_000_000)
       .default(1)
       .describe('Chooses the inputs. Another seed has its own baselines'),
-    repeats: z.int().min(2).max(10_000).default(5).describe('Of each case. A second run has four times as many'),
+    repeats: z
+      .int()
+      .min(2)
+      .max(10_000)
+      .default(5)
+      .describe('How often each case runs. A second run has four times as many'),
   }),
   ...providedBy('battery'),
   load: 'gpu',

@@ -21,7 +21,7 @@ export const gpuEcc = defineCheck({
   runner: () => import('./runner.js'),
   stage: 2,
   summary:
-    'No uncorrected ECC error since the driver loaded, corrected ones in line with peers, no remap or repair failed or pending',
+    'No GPU has an uncorrected ECC error since the driver loaded, far more corrected errors than its peers, or a failed or pending remap or repair',
   shape: 'node',
   parameters: z.strictObject(unseenParameter),
   tools: [],

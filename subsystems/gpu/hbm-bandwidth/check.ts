@@ -8,7 +8,7 @@ export const gpuHbmBandwidth = defineCheck({
   area: 'gpu',
   runner: () => import('./runner.js'),
   stage: 2,
-  summary: "Each GPU's memory bandwidth, against its peers and as a share of the data sheet",
+  summary: "Each GPU's memory bandwidth reaches its floor, and matches its peers'",
   shape: 'node',
   parameters: copyParameters,
   ...providedBy('copy'),

@@ -18,7 +18,9 @@ export const memorySweep = defineCheck({
   summary: 'Fixed and address-dependent patterns, written over all free GPU memory and read back',
   shape: 'node',
   parameters: z.strictObject({
-    duration: durationSchema('0s', '30d').default(120).describe('How long further passes are started; 0 runs one'),
+    duration: durationSchema('0s', '30d')
+      .default(120)
+      .describe('New passes start until this time is up. 0 runs one pass'),
     hold: durationSchema('0s', '1d').default(1).describe('Time between writing a pattern and reading it'),
   }),
   ...providedBy('sweep'),

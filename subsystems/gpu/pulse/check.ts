@@ -16,13 +16,13 @@ const NODES_OF_A_RACK = 8;
 const TURNS_A_STEP = 8;
 
 const parameters = z.strictObject({
-  duration: durationSchema('1ms', '7d').default(90).describe('Of all periods together'),
+  duration: durationSchema('1ms', '7d').default(90).describe('How long each rack is pulsed, over all periods together'),
   periods: z
     .array(durationSchema('100ms', '10m'))
     .min(1)
     .max(16)
     .default([0.2, 2, 10])
-    .describe('The load is on for half of each'),
+    .describe('The periods of the pulses. The load is on for half of each'),
   startup: durationSchema('0s', '1h')
     .default(45)
     .describe('The least time for PyTorch to start before the first pulse. A slow trial start extends it'),
@@ -39,7 +39,7 @@ const parameters = z.strictObject({
     )
     .max(limits.nodesInHostList)
     .default([])
-    .describe("Set by each round: each member's turn, from 0"),
+    .describe("Set by Airworthy in each round: each node's turn, from 0"),
 });
 
 export type PulseParameters = z.output<typeof parameters>;

@@ -50,7 +50,7 @@ export const burnThermalSoak = defineCheck({
   runner: () => import('./runner.js'),
   stage: 4,
   summary:
-    "Over the wave's burns: no throttling but the power cap, steady clocks, level temperatures, sound fans and PSUs",
+    'During the burns, GPUs throttle only at the power cap, clocks stay steady, temperatures level off, and no fan or power supply fails',
   shape: 'node',
   parameters: z.strictObject({
     bmc: z

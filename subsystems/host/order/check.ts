@@ -17,7 +17,7 @@ export const orderCheck = defineCheck({
   headline: ['serial', 'gpu-model', 'gpu-count', 'rail-count'],
   runner: () => import('./runner.js'),
   summary:
-    'The serials, GPUs and rails are those that the inventory says were ordered. A burn-in of any plan begins with it, where there is an order',
+    'The serial numbers, GPUs and rails match the order in the inventory. If there is an order, every burn-in begins with this check',
   parameters: orderSchema,
   fromInventory: ({ order }) => order,
   tools: [],

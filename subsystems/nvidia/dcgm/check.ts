@@ -30,9 +30,12 @@ export const gpuDcgm = defineCheck({
   runner: () => import('./runner.js'),
   simulation: () => import('./simulation.js'),
   stage: 2,
-  summary: "NVIDIA's diagnostic, by GPU and test. A failure of set-up is missing evidence, not bad hardware",
+  summary:
+    "Runs NVIDIA's DCGM diagnostic, and reports each GPU's tests. A test that fails because of the node's set-up makes the check incomplete",
   shape: 'node',
-  parameters: z.strictObject({ level: z.int().min(1).max(4).default(3).describe('As in dcgmi diag -r') }),
+  parameters: z.strictObject({
+    level: z.int().min(1).max(4).default(3).describe('The level of the diagnostic, as in `dcgmi diag -r`'),
+  }),
   tools: ['dcgmi'],
   load: 'full',
   durationSeconds: ({ level }) => dcgmLevelSeconds(level),
@@ -54,7 +57,7 @@ export const burnTargeted = defineCheck({
   summary: 'DCGM holds each GPU at a target rate of work, and then at a target power',
   shape: 'node',
   parameters: z.strictObject({
-    duration: durationSchema('1s', '30d').default(300).describe('Of each of the two tests'),
+    duration: durationSchema('1s', '30d').default(300).describe('How long each of the two tests runs'),
   }),
   tools: ['dcgmi'],
   load: 'full',

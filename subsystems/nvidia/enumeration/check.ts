@@ -12,7 +12,7 @@ export const gpuEnumeration = defineCheck({
   runner: () => import('./runner.js'),
   stage: 2,
   summary:
-    'The expected GPUs by count, model and memory, in NVML and on the PCI bus, at the right power limit, in their NVLink fabric and not slowed by the hardware',
+    'NVML and the PCI bus show the expected number, model and memory of GPUs. Each has the right power limit, has joined its NVLink fabric, and is not in a hardware slowdown',
   shape: 'node',
   parameters: z.strictObject(unseenParameter),
   tools: [],

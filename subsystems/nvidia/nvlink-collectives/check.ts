@@ -52,7 +52,10 @@ export const nvlinkCollectivesCheck = defineCheck({
   remeasure: true,
   ...providedBy('reduce'),
   parameters: parameters.extend({
-    sweep: z.boolean().default(true).describe('With nccl-tests, also record all-reduce by message size, unjudged'),
+    sweep: z
+      .boolean()
+      .default(true)
+      .describe('With nccl-tests, also record the all-reduce rate by message size. That is not judged'),
   }),
   durationSeconds: ({ repeats, sweep }) => 2 * (15 + 2 * repeats) + (sweep ? 15 : 0),
   deadlineSeconds: ({ repeats }) => 2 * (480 + 40 * repeats),

@@ -10,7 +10,8 @@ export const nvlinkSwitch = defineCheck({
   domain: 'nvlink',
   runner: () => import('./runner.js'),
   stage: 3,
-  summary: 'Reads the NVLink matrix: a slow row or column names a GPU; a pattern across GPUs, or an SXid, the NVSwitch',
+  summary:
+    'Finds the part behind a slow NVLink matrix. A slow row or column points to a GPU. A pattern across GPUs, or an SXid, points to an NVSwitch',
   shape: 'node',
   parameters: noParameters,
   tools: [],

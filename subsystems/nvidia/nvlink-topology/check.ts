@@ -15,7 +15,7 @@ export const nvlinkTopology = defineCheck({
   simulation: () => import('./simulation.js'),
   stage: 3,
   summary:
-    'Every expected NVLink is up at its rate, with a low bit error rate, and no replay, recovery, symbol error or storm of CRC errors over the whole wave',
+    'Every expected NVLink is up at its rate, with a low bit error rate. None has a replay, recovery, symbol error or storm of CRC errors during the wave',
   shape: 'node',
   parameters: z.strictObject({
     ...unseenParameter,

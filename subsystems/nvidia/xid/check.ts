@@ -19,13 +19,13 @@ export const gpuXid = defineCheck({
   runner: () => import('./runner.js'),
   stage: 2,
   summary:
-    'Over the whole wave: no hardware Xid, fatal SXid or PCIe error, storm of PCIe replays, lost GPU or hung driver. At its end: no narrow link, and no recovery asked for',
+    'The wave has no hardware Xid, fatal SXid or PCIe error, storm of PCIe replays, lost GPU or hung driver. At its end, no PCIe link has lost lanes and the driver asks for no recovery',
   shape: 'node',
   parameters: z.strictObject({
     ...unseenParameter,
     earlier: durationSchema('0s', '3650d')
       .default(0)
-      .describe("Also judge this boot's errors from this long before the wave"),
+      .describe('Also judge errors from up to this long before the wave, within this boot'),
   }),
   tools: [],
   load: 'none',

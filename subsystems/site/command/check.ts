@@ -34,7 +34,7 @@ export const siteCommand = defineCheck({
       .describe("One of the node's `siteChecks`, or `*` for all of them"),
     deadline: durationSchema('1s', '2d')
       .default(3900)
-      .describe('For all of them together. Each also has its own timeout'),
+      .describe('The time limit for all the commands together. Each also has its own timeout'),
   }),
   tools: [],
   load: 'none',

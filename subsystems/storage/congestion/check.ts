@@ -21,7 +21,12 @@ export const storageCongestion = defineCheck({
   shape: 'group',
   parameters: z.strictObject({
     mount: mountParameter,
-    repeats: z.int().min(1).max(1000).default(100).describe('Of the all-reduce, alone and again under writes'),
+    repeats: z
+      .int()
+      .min(1)
+      .max(1000)
+      .default(100)
+      .describe('How often the all-reduce runs alone, and then again under writes'),
     size: dataSize(32),
   }),
   tools: ['fio', 'all_reduce_perf', 'ethtool'],

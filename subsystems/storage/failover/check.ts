@@ -10,8 +10,8 @@ const MAX_FAILOVERS = 16;
 const parameters = z.strictObject({
   mount: mountParameter,
   outage: runSeconds(30).describe('How long each link stays down'),
-  hookTimeout: durationSchema('0s', '1d').default(900).describe('For the hook to cycle one controller'),
-  recovery: runSeconds(300).describe('For I/O to resume, and again for all paths to return'),
+  hookTimeout: durationSchema('0s', '1d').default(900).describe('How long the hook may take to cycle one controller'),
+  recovery: runSeconds(300).describe('How long I/O may take to resume, and then all paths to return'),
   training: z.boolean().default(true).describe('Keep a PyTorch job reading from the mount meanwhile'),
   size: dataSize(2),
 });

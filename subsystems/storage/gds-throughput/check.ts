@@ -7,9 +7,9 @@ const ofGpu = { type: 'measurement', subject: 'gpu' } as const;
 
 const parameters = z.strictObject({
   mount: mountParameter,
-  duration: runSeconds(5).describe('Of the writes and of the reads, on each GPU'),
+  duration: runSeconds(5).describe('How long each GPU writes, and how long it reads'),
   size: dataSize(16),
-  workers: z.int().min(1).max(128).default(32),
+  workers: z.int().min(1).max(128).default(32).describe("gdsio's threads on each GPU"),
   turns: turnsParameter,
 });
 

@@ -8,10 +8,10 @@ export const METADATA_OPERATIONS = ['directory-creation', 'directory-stat', 'dir
 
 const parameters = z.strictObject({
   mount: mountParameter,
-  directories: z.int().min(1).max(100_000_000).default(10_000).describe('For each client'),
+  directories: z.int().min(1).max(100_000_000).default(10_000).describe('How many directories each client makes'),
   ranks: z.int().min(1).max(256).default(8).describe('Processes on each client'),
-  repeats: z.int().min(1).max(100).default(5),
-  timeout: durationSchema('1ms', '7d').default(3600).describe('The time after which mdtest is taken for hung'),
+  repeats: z.int().min(1).max(100).default(5).describe("mdtest's iterations"),
+  timeout: durationSchema('1ms', '7d').default(3600).describe('How long mdtest may run before it counts as hung'),
 });
 
 export type MetadataParameters = z.output<typeof parameters>;

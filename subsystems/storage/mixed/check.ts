@@ -49,7 +49,7 @@ export const storageMixed = defineCheck({
   independent: true,
   parameters: z.strictObject({
     mount: mountParameter,
-    duration: runSeconds(120).describe('Of the reads alone, and again with writes'),
+    duration: runSeconds(120).describe('How long the reads run alone, and then again with writes'),
     size: dataSize(32),
     load: z.number().positive().max(1).default(0.5).describe('The whole load, as a share of the most that reads reach'),
   }),

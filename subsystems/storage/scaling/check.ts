@@ -143,7 +143,7 @@ export const storageScaling = defineCheck({
   area: 'storage',
   runner: () => import('./runner.js'),
   stage: 5,
-  summary: 'Reads, checkpoint bursts and small-read latency from ever more clients at once',
+  summary: 'Measures reads, checkpoint bursts and small-read latency as the number of clients grows',
   shape: 'sweep',
   parameters: z.strictObject({
     mount: mountParameter,
@@ -152,8 +152,8 @@ export const storageScaling = defineCheck({
       .min(1)
       .max(100)
       .default([1, 8])
-      .describe('The first counts. Then they double, up to the whole wave'),
-    duration: runSeconds(60).describe('Of each of the three loads, at each count'),
+      .describe('The first numbers of clients. After these the number doubles, up to the whole wave'),
+    duration: runSeconds(60).describe('How long each of the three loads runs, at each number of clients'),
     size: dataSize(32),
   }),
   tools: ['fio'],

@@ -9,7 +9,7 @@ import { dataSize, ioRules, layOutDeadlineSeconds, runSeconds, turnsParameter } 
 export const TURN_MARGIN_SECONDS = 2;
 
 const parameters = z.strictObject({
-  duration: runSeconds(15).describe('On each mount'),
+  duration: runSeconds(15).describe('How long each mount is tested'),
   size: dataSize(16),
   turns: turnsParameter,
   scratch: z.boolean().default(false).describe("With no mount configured, use the agent's data folder"),

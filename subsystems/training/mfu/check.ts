@@ -17,7 +17,7 @@ export const trainingMfu = defineCheck({
   headline: ['mfu', 'throughput'],
   runner: () => import('./runner.js'),
   stage: 4,
-  summary: 'A Llama-3-shaped model trained under FSDP: tokens per second, MFU, and the rank that the others wait for',
+  summary: "Trains a model of Llama-3's shape under FSDP, measures tokens per second and MFU, and finds stragglers",
   shape: 'group',
   withinDomain: true,
   parameters: z.strictObject({

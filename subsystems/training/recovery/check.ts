@@ -9,7 +9,7 @@ const parameters = z.strictObject({
   reboot: z
     .boolean()
     .default(false)
-    .describe("Reboot the node instead, where the wave is disruptive and the node's settings have a hook"),
+    .describe('Reboot a node instead of killing its ranks. It needs a disruptive wave and workloads.rebootHook'),
 });
 
 export type RecoveryParameters = z.output<typeof parameters>;

@@ -131,6 +131,7 @@ export function replayHost(node: string, nvml: Nvml): Host {
       read: absent,
       list: absent,
       realPath: absent,
+      changedAtMs: absent,
       freeBytes: absent,
       write: refuse,
       makeFolder: refuse,

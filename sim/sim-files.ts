@@ -64,6 +64,11 @@ export class SimFiles implements Files {
     return this.find(path)?.path;
   }
 
+  /** Simulated files keep no times. */
+  async changedAtMs(): Promise<undefined> {
+    return undefined;
+  }
+
   async freeBytes(path: string): Promise<number | undefined> {
     return this.find(path) && this.free;
   }

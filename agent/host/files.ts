@@ -5,6 +5,8 @@ export interface Files {
   list(path: string): Promise<string[] | undefined>;
   /** The path with every link resolved. */
   realPath(path: string): Promise<string | undefined>;
+  /** When a file or the list of a folder last changed. */
+  changedAtMs(path: string): Promise<number | undefined>;
   freeBytes(path: string): Promise<number | undefined>;
   write(path: string, text: string): Promise<void>;
   /** Makes parents too. */

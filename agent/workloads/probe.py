@@ -2,6 +2,8 @@
 
 import ast
 import importlib.util
+import site
+import sys
 from pathlib import Path
 
 from library_versions import driver_cuda
@@ -20,7 +22,9 @@ def read_constants(path: Path) -> dict[str, object]:
 def main() -> None:
     package = importlib.util.find_spec("torch")
     build = read_constants(Path(package.origin).with_name("version.py")) if package and package.origin else {}
-    emit("probe", torch=build.get("__version__"), cuda=build.get("cuda"), driverCuda=driver_cuda())
+    # The first is this program's own folder. The user's folder joins sys.path only once it exists.
+    paths = [*sys.path[1:], site.getusersitepackages()]
+    emit("probe", torch=build.get("__version__"), cuda=build.get("cuda"), driverCuda=driver_cuda(), paths=paths)
 
 
 if __name__ == "__main__":

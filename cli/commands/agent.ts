@@ -1,3 +1,4 @@
+import { Session } from 'node:inspector/promises';
 import { Option } from 'commander';
 import { addExamples, collectPairs, type DefineCommand } from '../command.js';
 import { createLogger, type LogLevel, logLevelOption } from '../create-logger.js';
@@ -14,6 +15,14 @@ interface Flags extends NodeFlags {
   rack?: string;
   label?: Record<string, string>;
   logLevel: LogLevel;
+}
+
+/** Loading the program leaves some 25 MB of garbage, which V8 would keep for minutes in a process this idle. */
+async function collectGarbage(): Promise<void> {
+  const session = new Session();
+  session.connect();
+  await session.post('HeapProfiler.collectGarbage');
+  session.disconnect();
 }
 
 export const define: DefineCommand = (command) => {
@@ -41,6 +50,7 @@ export const define: DefineCommand = (command) => {
       const logger = createLogger(flags.logLevel);
       await withAgent({ settings, logger, signal, token }, async ({ nodeId, runtime: { inventory } }, lateDriver) => {
         logger.info({ nodeId, name: inventory.name, gpus: inventory.gpus.length }, 'agent started');
+        await collectGarbage();
         await Promise.race([whenAborted(signal), lateDriver.then(() => whenAborted(signal))]);
       }).catch((error: unknown) => {
         if (error !== signal.reason) throw error;

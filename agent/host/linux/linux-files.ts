@@ -1,17 +1,28 @@
-import { closeSync, constants, openSync, read, readFileSync } from 'node:fs';
-import { mkdir, open, readdir, realpath, rm, statfs, writeFile } from 'node:fs/promises';
+import { closeSync, constants, existsSync, openSync, read, readdirSync, readFileSync, realpathSync } from 'node:fs';
+import { mkdir, open, readdir, realpath, rm, stat, statfs, writeFile } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import { limits } from '../../../shared/limits.js';
 import type { Files } from '../files.js';
 
 // The kernel answers these from memory, so a trip to the thread pool would cost more than the read.
-const NEVER_BLOCKS = /^\/proc\/(stat|meminfo|diskstats)$/;
+const NEVER_BLOCKS = /^\/proc\/(stat|meminfo|diskstats|net\/dev)$/;
+// The same holds for the names and links in sysfs, which ask no device.
+const SYSFS = /^\/sys\/(class|bus|devices|block|firmware)(\/|$)/;
 const ATTRIBUTE = /^\/sys\/(class|bus|devices)\//;
 const ATTRIBUTE_BYTES = 4000;
 // Without O_NONBLOCK, opening a named pipe would hold a thread for good.
 const READ_FLAGS = constants.O_RDONLY | constants.O_NONBLOCK;
 
 const absent = (): undefined => undefined;
+
+/** Much of what is looked for is absent, and an exception costs more than the look. */
+function readAtOnce<T>(path: string, read: (path: string) => T): T | undefined {
+  try {
+    return existsSync(path) ? read(path) : undefined;
+  } catch {
+    return undefined;
+  }
+}
 
 async function readWhole(path: string, encoding: BufferEncoding = 'utf8'): Promise<string | undefined> {
   const file = await open(path, READ_FLAGS).catch(absent);
@@ -46,17 +57,19 @@ export function linuxFiles(root?: string): Files {
     async read(path, encoding) {
       if (ATTRIBUTE.test(path)) return readSysfs(locate(path));
       if (!NEVER_BLOCKS.test(path)) return readWhole(locate(path), encoding);
-      try {
-        return readFileSync(locate(path), 'utf8');
-      } catch {
-        return undefined;
-      }
+      return readAtOnce(locate(path), (file) => readFileSync(file, 'utf8'));
     },
-    list: (path) => readdir(locate(path)).catch(absent),
+    list: async (path) =>
+      SYSFS.test(path)
+        ? readAtOnce(locate(path), (folder) => readdirSync(folder))
+        : readdir(locate(path)).catch(absent),
     async realPath(path) {
-      const real = await realpath(locate(path)).catch(absent);
+      const real = SYSFS.test(path)
+        ? readAtOnce(locate(path), (link) => realpathSync.native(link))
+        : await realpath(locate(path)).catch(absent);
       return locate(path) !== path && real?.startsWith(prefix) ? real.slice(prefix.length) : real;
     },
+    changedAtMs: (path) => stat(locate(path)).then(({ ctimeMs }) => ctimeMs, absent),
     freeBytes: (path) => statfs(locate(path)).then(({ bavail, bsize }) => bavail * bsize, absent),
     write: (path, text) => writeFile(locate(path), text),
     makeFolder: async (path) => void (await mkdir(locate(path), { recursive: true })),

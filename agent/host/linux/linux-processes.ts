@@ -1,5 +1,5 @@
 import type { ChildProcess } from 'node:child_process';
-import { readdirSync, readFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { access, constants, stat } from 'node:fs/promises';
 import { delimiter, isAbsolute, join, resolve } from 'node:path';
 import { messageOf } from '../../../shared/errors.js';
@@ -153,7 +153,11 @@ function searchFolders(): string[] {
   return [...new Set([...folders, ...SYSTEM_FOLDERS])];
 }
 
+// Other folders may be on a shared mount, whose hang must not stop the agent.
+const ALWAYS_AT_HAND = /^(\/usr)?\/s?bin\/[^/]*$/;
+
 async function isExecutable(path: string): Promise<boolean> {
+  if (ALWAYS_AT_HAND.test(path) && !existsSync(path)) return false;
   try {
     await access(path, constants.X_OK);
     return (await stat(path)).isFile();
@@ -162,20 +166,28 @@ async function isExecutable(path: string): Promise<boolean> {
   }
 }
 
+async function searchFor(program: string): Promise<string | undefined> {
+  const candidates = program.includes('/')
+    ? [resolve(program)]
+    : searchFolders().map((folder) => join(folder, program));
+  for (const path of candidates) if (await isExecutable(path)) return path;
+  return undefined;
+}
+
 export class LinuxProcesses implements Processes {
   readonly isRoot = process.geteuid?.() === 0;
   readonly environment = { ...process.env };
   private readonly running = new Set<LinuxProcess>();
+  private readonly searches = new Map<string, Promise<string | undefined>>();
   private closed = false;
 
   constructor(private readonly guardian: ProcessGuardian) {}
 
-  async find(program: string): Promise<string | undefined> {
-    const candidates = program.includes('/')
-      ? [resolve(program)]
-      : searchFolders().map((folder) => join(folder, program));
-    for (const path of candidates) if (await isExecutable(path)) return path;
-    return undefined;
+  /** A scan of the node asks for the same tool for many checks at once, and they share one search. */
+  find(program: string): Promise<string | undefined> {
+    const search = this.searches.get(program) ?? searchFor(program).finally(() => this.searches.delete(program));
+    this.searches.set(program, search);
+    return search;
   }
 
   start(command: Command, options: ProcessOptions): RunningProcess {

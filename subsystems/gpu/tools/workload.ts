@@ -27,6 +27,8 @@ const recordSchema = z.discriminatedUnion('type', [
     cuda: z.string().nullish(),
     driverCuda: z.string().nullish(),
     nccl: z.string().nullish(),
+    /** Where this Python looks for packages. */
+    paths: z.array(z.string()).optional(),
   }),
   z.object({
     type: z.literal('start'),

@@ -1,10 +1,10 @@
 import { posix } from 'node:path';
 import type { Lacks, NodeContext } from '../../../agent/checks/check-runner.js';
-import { missingTools } from '../../../agent/checks/find-tool.js';
+import { findTool, missingTools } from '../../../agent/checks/find-tool.js';
 import type { ProcessOutcome } from '../../../agent/host/processes.js';
 import type { AgentSettings } from '../../../agent/settings/agent-settings.js';
-import type { ProbeContext } from '../cached-lacks.js';
-import { cachedLacks } from '../cached-lacks.js';
+import type { ProbeContext, WatchPaths } from '../cached-lacks.js';
+import { cachedLacks, libraryPaths } from '../cached-lacks.js';
 import { lacksForLoad } from '../needs.js';
 import type { WorkloadRecord } from '../tools/workload.js';
 import { readRecord } from '../tools/workload.js';
@@ -49,7 +49,7 @@ function faultOf(
   return undefined;
 }
 
-async function probe(node: ProbeContext): Promise<Lacks> {
+async function probe(node: ProbeContext, watch: WatchPaths): Promise<Lacks> {
   const { workloads } = node.settings;
   const [runtime] = workloads.container;
   const absent = await missingTools(node, { [runtime ?? workloads.python]: installAdvice() });
@@ -68,6 +68,10 @@ async function probe(node: ProbeContext): Promise<Lacks> {
     .find((each) => typeof each === 'object');
   const what = faultOf(outcome, record, workloads);
   if (!what) return [];
+  if (!runtime && record?.type === 'probe' && record.paths) {
+    const python = await findTool(node, workloads.python);
+    watch([...record.paths, ...(python ? [posix.dirname(python)] : []), ...libraryPaths(node)]);
+  }
   const driverCuda = (record?.type === 'probe' && record.driverCuda) || undefined;
   return [{ what, fix: installAdvice(driverCuda) }];
 }

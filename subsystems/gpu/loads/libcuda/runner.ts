@@ -3,7 +3,7 @@ import { startTool } from '../../../../agent/checks/find-tool.js';
 import { BASE_TARGET, formatCudaVersion } from '../../../../agent/workloads/cuda/modules.js';
 import { gpuModelOf } from '../../../../shared/catalogue.js';
 import { MIB } from '../../../../shared/units.js';
-import { cachedLacks, type ProbeContext } from '../../cached-lacks.js';
+import { cachedLacks, libraryPaths } from '../../cached-lacks.js';
 import { lacksForLoad } from '../../needs.js';
 import { readRecord } from '../../tools/workload.js';
 import { runWorkload } from '../../workloads/run-workload.js';
@@ -15,18 +15,21 @@ import { MEASURED_BURNS } from './provider.js';
 const PROBE_DEADLINE_MS = 30_000;
 const INSTALL_DRIVER =
   "Install NVIDIA's driver 535 or later. In a container, add compute to NVIDIA_DRIVER_CAPABILITIES.";
+const NOT_LOADED = 'Failed to load shared library: ';
 const NO_NCCL = { what: 'libnccl.so.2 is not installed', fix: "Install libnccl2 from NVIDIA's CUDA repository." };
 
 /** Loads the libraries and asks their versions, which wakes no GPU. */
 const probe = cachedLacks(
-  async (node: ProbeContext): Promise<Lacks> => {
+  async (node, watch): Promise<Lacks> => {
     const { stdout } = await startTool(node, driverCommand(node, ['probe']), { deadlineMs: PROBE_DEADLINE_MS }).outcome;
     const record = readRecord(stdout.split('\n', 1)[0] ?? '');
+    if (typeof record === 'object' && (record.type === 'probe' || stdout.includes(NOT_LOADED)))
+      watch(libraryPaths(node));
     if (typeof record !== 'object' || record.type !== 'probe') {
       const reason = typeof record === 'object' && record.type === 'error' ? record.message : 'it gave no answer';
       return [
         {
-          what: `libcuda cannot be used (${reason.replace('Failed to load shared library: ', '')})`,
+          what: `libcuda cannot be used (${reason.replace(NOT_LOADED, '')})`,
           fix: INSTALL_DRIVER,
         },
       ];

@@ -35,14 +35,7 @@ async function bundle() {
 }
 
 if (!existsSync('node_modules/.bin/tsc')) {
-  // npm hands --global on to the install in its own clone, which then gets no development dependencies.
-  console.error(
-    process.env.npm_config_global === 'true'
-      ? 'npm cannot build a package that it installs with --global. Pack it first:\n' +
-          '  npm install -g "./$(npm pack --silent GIT_URL)"      or, in a checkout,\n' +
-          '  npm ci && npm install -g "./$(npm pack --silent)"'
-      : 'The build needs the development dependencies. Run npm ci --include=dev first.',
-  );
+  console.error('The build needs the development dependencies. Run npm ci --include=dev first.');
   process.exit(2);
 }
 rmSync('dist', { recursive: true, force: true });

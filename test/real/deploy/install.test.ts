@@ -120,22 +120,19 @@ for (const node of [process.execPath, requireProgram('node', 'node')]) {
 
     test('a git URL installs and runs', async () => {
       const prefix = temporaryFolder();
-      run('npm', ['install', '--prefix', prefix, `git+file://${checkout}`], { env });
-      await assertWorks(join(prefix, 'node_modules/.bin/airworthy'), join(prefix, 'node_modules/airworthy'), env);
+      const install = (...flags) =>
+        run('npm', ['install', ...flags, '--prefix', prefix, `git+file://${checkout}`], { env });
+      // Each Node tries one kind of install, since both take long.
+      if (node === process.execPath) {
+        install('--global');
+        await assertWorks(join(prefix, 'bin/airworthy'), join(prefix, 'lib/node_modules/airworthy'), env);
+      } else {
+        install();
+        await assertWorks(join(prefix, 'node_modules/.bin/airworthy'), join(prefix, 'node_modules/airworthy'), env);
+      }
     });
   });
 }
-
-test('a global install from a git URL, which npm cannot build, says what to run, and that works', () => {
-  const prefix = temporaryFolder();
-  const options = { cwd: temporaryFolder(), env: { ...environmentOf(process.execPath), npm_config_prefix: prefix } };
-  const url = `git+file://${checkout}`;
-  const { status, stderr } = spawnSync('npm', ['install', '--global', url], { ...options, encoding: 'utf8' });
-  assert.notEqual(status, 0);
-  const [advice] = /npm install -g "[^"]*GIT_URL\)"/.exec(stderr) ?? assert.fail(stderr);
-  run('sh', ['-c', advice.replace('GIT_URL', url)], options);
-  assert.match(run(join(prefix, 'bin/airworthy'), ['--version']), /^\d+\.\d+/);
-});
 
 /** A root with a shell, a few utilities, glibc and libstdc++, and no other library. It gives a way to run a line there. */
 function createBareRoot(root) {

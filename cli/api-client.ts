@@ -22,10 +22,10 @@ export interface ClientFlags {
 /** The options of every command that talks to a collector. */
 export function addClientOptions(command: Command): Command {
   return command
-    .option('--url <url>', "the collector's address (AIRWORTHY_URL); the one on this machine where absent")
+    .option('--url <url>', "the collector's address (AIRWORTHY_URL; default: the collector on this machine)")
     .option('--token <token>', 'a viewer or operator token (AIRWORTHY_TOKEN)')
     .option('--ca <file>', 'the CA to trust for HTTPS, from `airworthy ca certificate` (AIRWORTHY_CA)')
-    .option('--data-dir <folder>', 'the folder of a collector on this machine, which holds all three')
+    .option('--data-dir <folder>', "a local collector's data folder, from which the address, token and CA are read")
     .option('--json', 'print one JSON document');
 }
 

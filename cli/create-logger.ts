@@ -17,7 +17,7 @@ export function createLogger(level: LogLevel): Logger {
 }
 
 export function logLevelOption(): Option {
-  return new Option('--log-level <level>', 'the least that is logged')
+  return new Option('--log-level <level>', 'the lowest level to log')
     .choices(logLevels)
     .default('info')
     .env('AIRWORTHY_LOG_LEVEL');

@@ -33,5 +33,7 @@ export async function loadPolicyChanges(path: string | undefined): Promise<{ cha
 }
 
 export function burnOption(): Option {
-  return new Option('--burn <duration>', "the burn's length").argParser(durationArgument(burnSchema));
+  return new Option('--burn <duration>', 'how long the burn lasts, such as 10m or 48h').argParser(
+    durationArgument(burnSchema),
+  );
 }

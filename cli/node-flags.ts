@@ -15,7 +15,7 @@ export interface NodeFlags {
 export function addNodeOptions(command: Command): Command {
   return command
     .option('--config <file>', "the node's settings as YAML (default: /etc/airworthy/agent.yaml, if it exists)")
-    .option('--data-dir <folder>', "the agent's folder");
+    .option('--data-dir <folder>', "the agent's data folder");
 }
 
 export function loadNodeSettings(

@@ -49,7 +49,8 @@ export function printPreview({ preview, skipped, scope = {} }: WaveStarted): voi
   for (const [reason, own] of groupBy(Object.entries(scope), ([, reason]) => reason)) {
     printWrapped('  ', `${compressHostList(own.map(([name]) => name))} repeats ${reason}.`);
   }
-  if (partners.length > 0) print(`Partners, which get no verdict: ${compressHostList(partners)}`);
+  if (partners.length > 0)
+    print(`Partners in tests between nodes, not judged themselves: ${compressHostList(partners)}`);
   print();
   printTable(
     ['stage', 'step', 'runs on', 'about'],

@@ -100,7 +100,7 @@ export function surveyTelemetry(recordings: LoggedNode[], policy: Policy): Surve
     hasStates: applied.size > 0,
     notes:
       idle.length > 0
-        ? [`These rules judged nothing, for lack of their readings, of load or of peers: ${listRules(idle)}.`]
+        ? [`These rules could not be applied, because readings, load or peers are missing: ${listRules(idle)}.`]
         : [],
     scope: [`${span} of ${gpus} in ${formatCount(recordings.length, 'node')}`],
     listings: recordings.map(({ node, knownGpus }) => ({ node, path: '', gpus: knownGpus })),

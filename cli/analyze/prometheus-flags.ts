@@ -25,7 +25,7 @@ export function addPrometheusOptions(command: Command): void {
   command
     .addOption(server.conflicts(['id', 'metric', 'time', 'cohort', 'group', 'decimal', 'dates', 'format']))
     .option('--since <time>', 'with --prometheus: an ISO 8601 time, or an age such as 30d', timeArgument)
-    .option('--until <time>', 'now where absent', timeArgument);
+    .option('--until <time>', 'the end of the period (default: now)', timeArgument);
   addQueryOptions(command);
 }
 
@@ -33,20 +33,16 @@ export function addQueryOptions(command: Command): void {
   const { step, timeout } = prometheusSchema.shape;
   command
     .option('--selector <matchers>', 'only the series with these labels, such as \'cluster="a"\'')
-    .option('--node-label <label>', "the label that holds a node's name; Hostname where absent")
-    .option('--token-file <file>', "Prometheus's bearer token; AIRWORTHY_PROMETHEUS_TOKEN where absent")
+    .option('--node-label <label>', "the label that holds a node's name (default: Hostname)")
+    .option('--token-file <file>', "a file with Prometheus's bearer token (or set AIRWORTHY_PROMETHEUS_TOKEN)")
     .option('--ca-file <file>', "the authority that signed Prometheus's certificate")
     .option('--header <name=value>', "such as Mimir's X-Scope-OrgID; repeatable", collectPairs)
     .option(
       '--step <duration>',
-      'take one reading of each series in this time; 1m where absent',
+      'the time between the readings that are judged (default: 1m)',
       durationArgument(step.unwrap()),
     )
-    .option(
-      '--timeout <duration>',
-      'how long one query may take; 30s where absent',
-      durationArgument(timeout.unwrap()),
-    );
+    .option('--timeout <duration>', 'how long one query may take (default: 30s)', durationArgument(timeout.unwrap()));
 }
 
 function refuse(problem: string): never {

@@ -40,7 +40,7 @@ export const define: DefineCommand = (command) => {
     .option('--name <name>', "the node's name (default: the one that it had, or else its host name)")
     .option('--address <address>', 'where other nodes reach this one')
     .option('--rack <rack>', "the node's rack")
-    .option('--label <key=value>', 'for choosing nodes; repeatable', collectPairs)
+    .option('--label <key=value>', 'a label by which waves can select this node; repeatable', collectPairs)
     .addOption(logLevelOption())
     .action(async (flags: Flags) => {
       const token = await takeJoinToken(flags.join);

@@ -57,8 +57,18 @@ export const define: DefineCommand = (command) => {
     .option('--time <column>', "when each row was measured; finds drift from a subject's first three rows")
     .option('--cohort <columns>', 'compare only subjects that agree in these, such as the GPU model', collect)
     .option('--group <columns>', 'what subjects share, such as a rack or switch', collect)
-    .addOption(new Option('--decimal <mark>', 'where the table leaves it open').choices(['point', 'comma']))
-    .addOption(new Option('--dates <order>', 'where the table leaves it open').choices(['day-first', 'month-first']))
+    .addOption(
+      new Option('--decimal <mark>', "the decimal mark, if a table's numbers could be read either way").choices([
+        'point',
+        'comma',
+      ]),
+    )
+    .addOption(
+      new Option('--dates <order>', 'the order of day and month, if dates could be read either way').choices([
+        'day-first',
+        'month-first',
+      ]),
+    )
     .option('--format <name>', 'the tool that wrote the logs, where it is not recognised')
     .option('--policy <file>', 'changes to the default policy, as YAML')
     .option('--out <file>', 'also write the answer, with plots, as one HTML page')

@@ -26,7 +26,7 @@ export const define: DefineCommand = (command) => {
       const manifest = await backUp(settings.dataDir, folder, { rawSamples: samples, onFile });
       if (json) return printJson(manifest);
       const size = formatValue(sum(manifest.files.map(({ bytes }) => bytes)), 'bytes');
-      print(`Backed ${settings.dataDir} up to ${folder} (${size}). It holds the collector's keys: keep it private.`);
+      print(`Saved a backup in ${folder} (${size}). It holds the collector's private keys, so keep it private.`);
     });
   addExamples(command, 'airworthy backup /mnt/backups/airworthy-friday --no-samples');
 };

@@ -170,13 +170,16 @@ async function exportAll(
 
 function addReader(command: Command, name: string, description: string): Command {
   return addClientOptions(command.command(name).description(description))
-    .argument('[nodes]', 'a host list; all where absent')
+    .argument('[nodes]', 'a host list such as gpu[001-064] (default: all nodes)')
     .option('--part <part>', "only this part: a GPU's UUID, NODE/GPU-INDEX or NODE/PORT")
     .option('--metric <name>', 'only this metric');
 }
 
 function addChanger(command: Command, name: string, description: string): Command {
-  return addClientOptions(command.command(name).description(description)).argument('<nodes>', 'a host list');
+  return addClientOptions(command.command(name).description(description)).argument(
+    '<nodes>',
+    'a host list such as gpu[001-064]',
+  );
 }
 
 const EXAMPLES: Record<string, string> = {
@@ -190,15 +193,15 @@ const EXAMPLES: Record<string, string> = {
 };
 
 export const define: DefineCommand = (command) => {
-  addReader(command, 'show', 'Show the baselines that parts are held against')
-    .option('--all', 'also those renewed since')
+  addReader(command, 'show', 'Show the baselines that later measurements are compared with')
+    .option('--all', 'also show baselines that a renewal has replaced')
     .action(show);
-  addReader(command, 'compare', 'Hold the latest rechecks against the baselines, the worst first')
+  addReader(command, 'compare', 'Compare the latest rechecks with the baselines, worst first')
     .option('--all', 'list every value')
     .action(compare);
   addReader(command, 'export', 'Write every baseline and recheck')
     .addOption(new Option('--format <format>', 'the format').choices(['csv', 'json']).default('csv'))
-    .option('-o, --out <file>', 'stdout where absent')
+    .option('-o, --out <file>', 'the file to write (default: standard output)')
     .action(exportAll);
   addClientOptions(
     command.command('history').description("A node's or a part's baselines, rechecks, findings, moves and swaps"),
@@ -227,7 +230,7 @@ export const define: DefineCommand = (command) => {
         'a recheck starts when the GPUs are idle. If it passes, parts without a baseline get theirs from it.',
       ),
   );
-  addChanger(command, 'renew', "Hold nodes' parts against their latest passed wave from now on").action(
+  addChanger(command, 'renew', "Replace nodes' baselines with the values of their latest passed wave").action(
     async (nodes: string, flags: ClientFlags) => {
       const { renewed } = await (await ApiClient.open(flags)).send<{ renewed: Record<string, number> }>(
         'POST',

@@ -46,7 +46,7 @@ export const define: DefineCommand = (command) => {
     });
 
   const rotate = addClientOptions(command.command('rotate'))
-    .description('Make a new CA, to which nodes move by themselves. The old one holds until it is retired')
+    .description('Make a new CA, to which nodes move by themselves. The old one stays trusted until it is retired')
     .action(async (flags: ClientFlags) => {
       const view = await (await ApiClient.open(flags)).send<AuthorityView>('POST', '/ca/rotate');
       if (flags.json) return printJson(view);

@@ -148,10 +148,10 @@ async function run(nodes: string | undefined, flags: Flags): Promise<void> {
 
 export const define: DefineCommand = (command) => {
   addClientOptions(command)
-    .argument('[nodes]', 'a host list; all nodes where absent')
+    .argument('[nodes]', 'a host list such as gpu[001-064] (default: all nodes)')
     .option('--wave <wave>', 'only those of this wave')
     .option('--search <text>', 'only those with this in their id, node, rack, plan, serials or GPU UUIDs')
-    .option('--all', 'superseded ones too')
+    .option('--all', 'also list superseded certificates')
     .option('--out <path>', 'save the signed files in a folder, or a single one as NAME.json')
     .option('--outputs', "also save the tools' raw output, in `outputs` beside them")
     .option('--public-key', 'print the key that `verify` needs')

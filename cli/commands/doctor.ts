@@ -159,7 +159,7 @@ export const define: DefineCommand = (command) => {
       if (ready.length > 0) printWrapped('  ', `Ready: ${summarizeChecks(ready)}.`);
       const loads = plan.checks.filter(({ id, check }) => ready.includes(check) && scan.providers[id]?.length);
       for (const [names, entries] of groupBy(loads, ({ id }) => scan.providers[id]?.join(' and ')))
-        printWrapped('  ', `Load by ${names}: ${summarizeChecks(unique(entries.map(({ check }) => check)))}.`);
+        printWrapped('  ', `Load from ${names}: ${summarizeChecks(unique(entries.map(({ check }) => check)))}.`);
       if (inventory.notApplicable.length > 0)
         printWrapped('  ', `Not applicable: ${summarizeChecks(inventory.notApplicable)}.`);
       if (missing.length > 0) {
@@ -169,8 +169,8 @@ export const define: DefineCommand = (command) => {
       if (toInstall.length > 0) {
         print(
           '\n',
-          styled('bold', 'Tools that this plan uses and this node lacks'),
-          ', to carry to a site with no internet\n',
+          styled('bold', 'Tools that this plan can use and that are not installed'),
+          missing.length === 0 ? ' (optional)\n' : '\n',
         );
         printTable(
           ['tools', 'from'],

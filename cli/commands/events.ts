@@ -45,9 +45,9 @@ async function list(nodes: string | undefined, flags: Flags): Promise<void> {
 
 export const define: DefineCommand = (command) => {
   addClientOptions(command)
-    .argument('[nodes]', 'a host list; all where absent')
+    .argument('[nodes]', 'a host list such as gpu[001-064] (default: all nodes)')
     .option('--since <time>', 'an ISO 8601 time, or an age such as 7d', timeTextArgument)
-    .option('--until <time>', 'now where absent', timeTextArgument)
+    .option('--until <time>', 'the end of the period (default: now)', timeTextArgument)
     .option('--kind <kind>', 'such as xid, gpu-lost or reboot')
     .option('--code <number>', "such as an Xid's", wholeNumberArgument(0, MAX_EVENT_CODE))
     .option('--limit <count>', 'how many of the latest', wholeNumberArgument(1, MAX_LISTED), 200)

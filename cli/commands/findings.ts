@@ -94,7 +94,7 @@ export const define: DefineCommand = (command) => {
   addClientOptions(
     command.command('list', { isDefault: true }).description('List findings, the worst first (the default)'),
   )
-    .argument('[nodes]', 'a host list; all where absent')
+    .argument('[nodes]', 'a host list such as gpu[001-064] (default: all nodes)')
     .addOption(
       new Option('--state <state>', 'which findings (default: active, and all with --since)').choices([
         'active',
@@ -108,7 +108,7 @@ export const define: DefineCommand = (command) => {
     .action(list);
   addAction(command, 'acknowledge', 'Mark findings as being dealt with')
     .alias('ack')
-    .option('--note <text>', 'a ticket, say');
+    .option('--note <text>', 'a remark, such as a ticket number');
   addAction(command, 'silence', "Stop findings' alerts for a time")
     .option('--for <duration>', 'such as 4h or 7d', durationArgument(silenceDurationSchema))
     .option('--until <time>', 'in place of --for: an ISO 8601 time, in UTC where it has no zone', dateArgument)

@@ -163,7 +163,7 @@ export const define: DefineCommand = (command) => {
       "an ISO 8601 time, or an age (default: 30d of a collector's jobs, and all of a file's)",
       timeTextArgument,
     )
-    .option('--until <time>', 'now where absent', timeTextArgument)
+    .option('--until <time>', 'the end of the period (default: now)', timeTextArgument)
     .option('--all', 'also list the jobs that no fault hurt')
     .option('--limit <count>', 'how many to list', wholeNumberArgument(1, MAX_LISTED), 50)
     .option(
@@ -171,10 +171,7 @@ export const define: DefineCommand = (command) => {
       "take the jobs from sacct's saved output, or from kubectl get pods -o json; repeatable",
       collect,
     )
-    .option(
-      '--timezone <zone>',
-      "of the files' times that have none, such as Europe/Berlin; this machine's where absent",
-    )
+    .option('--timezone <zone>', "the zone of times that state none, such as Europe/Berlin (default: this machine's)")
     .option('--policy <file>', 'changes to the default policy for judging files and Prometheus, as YAML')
     .option('--prometheus <url>', "also take faults from dcgm-exporter's series in Prometheus or VictoriaMetrics");
   addQueryOptions(command);

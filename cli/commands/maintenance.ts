@@ -25,20 +25,22 @@ const EXAMPLES: Record<string, string> = {
 
 export const define: DefineCommand = (command) => {
   addClientOptions(
-    command.command('start').description('Have nodes let go of NVML and DCGM, drain them, and mute their alerts'),
+    command.command('start').description('Drain nodes, mute their alerts, and have their agents close NVML and DCGM'),
   )
-    .argument('<nodes>', 'a host list')
+    .argument('<nodes>', 'a host list such as gpu[001-064]')
     .requiredOption('--reason <text>', "kept in the nodes' history")
     .action((nodes: string, flags: ClientFlags & { reason: string }) =>
       actOnNodes(
         '/maintenance/start',
         { nodes, reason: flags.reason },
         flags,
-        'in maintenance. `airworthy maintenance` shows when the GPUs are released.',
+        'in maintenance. `airworthy maintenance` shows when the agent has closed the GPUs.',
       ),
     );
-  addClientOptions(command.command('end').description('Take nodes back, through a recheck under load'))
-    .argument('<nodes>', 'a host list')
+  addClientOptions(
+    command.command('end').description('End maintenance. Each node returns to service once it passes a recheck'),
+  )
+    .argument('<nodes>', 'a host list such as gpu[001-064]')
     .action((nodes: string, flags: ClientFlags) =>
       actOnNodes(
         '/maintenance/end',

@@ -72,7 +72,10 @@ function printNodes(nodes: NodeView[]): void {
 async function release(hostList: string, flags: NodesFlags): Promise<void> {
   const { by, reason } = flags;
   if (by === undefined || reason === undefined)
-    throw new AirworthyError('invalid-input', '--release needs --by, who answers for it, and --reason');
+    throw new AirworthyError(
+      'invalid-input',
+      '--release needs --by, who is responsible for this decision, and --reason',
+    );
   if (!(await agrees(`Return ${hostList} to service without a test?`, flags))) return;
   const outcome = 'released. A new error, or a bad reading that lasts, means quarantine again.';
   await actOnNodes('/nodes/release', { nodes: hostList, by, reason }, flags, outcome);
@@ -134,7 +137,7 @@ function actionOption(flag: string, description: string): Option {
 
 export const define: DefineCommand = (command) => {
   addClientOptions(command)
-    .argument('[nodes]', 'a host list; all where absent')
+    .argument('[nodes]', 'a host list such as gpu[001-064] (default: all nodes)')
     .addOption(actionOption('--release', 'lift their quarantine without a test; needs --by and --reason'))
     .addOption(actionOption('--remove', 'retire them from the fleet, and end their certificates; the history stays'))
     .addOption(actionOption('--rename <name>', 'give one node another name'))
@@ -145,7 +148,7 @@ export const define: DefineCommand = (command) => {
         'let revoked or removed nodes join again, or another machine take the name of one that is away',
       ),
     )
-    .option('--by <name>', "who answers for it; kept in the nodes' history")
+    .option('--by <name>', "who is responsible for this decision; kept in the nodes' history")
     .option('--reason <text>', "why they are released or removed; kept in the nodes' history")
     .option('--yes', 'do not ask')
     .action(async (hostList: string | undefined, flags: NodesFlags) => {

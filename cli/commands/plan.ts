@@ -10,9 +10,9 @@ export const define: DefineCommand = (command) => {
   command
     .argument('[plan]', `${PLAN_HELP}; without one, list the built-in plans`)
     .addOption(burnOption())
-    .option('--rules', "print the policy of the plan's checks in its place")
+    .option('--rules', "print the rules of the plan's checks instead of the plan")
     .option('--template <model>', 'print a short policy for this GPU model, with the figures that a contract sets')
-    .option('--policy <file>', 'with --rules: lay these changes over the defaults')
+    .option('--policy <file>', 'with --rules: apply these changes to the default policy')
     .option('--json', 'print one JSON document')
     .action(
       async (

@@ -49,10 +49,12 @@ export const define: DefineCommand = (command) => {
     command.command('record').description("Record in a part's history what a person did. It releases no node"),
   )
     .argument('[part]', "a node, a GPU's UUID, NODE/GPU-INDEX or NODE/PORT")
-    .option('--finding <number>', "that finding's part", wholeNumberArgument(1, 1e12))
-    .addOption(new Option('--outcome <outcome>', 'what came of it').choices(repairOutcomes).makeOptionMandatory())
+    .option('--finding <number>', 'name the part by one of its findings instead', wholeNumberArgument(1, 1e12))
+    .addOption(
+      new Option('--outcome <outcome>', 'what was done to the part').choices(repairOutcomes).makeOptionMandatory(),
+    )
     .option('--by <name>', "who did it (default: the token's name)")
-    .option('--note <text>', 'a ticket, say')
+    .option('--note <text>', 'a remark, such as a ticket number')
     .action(record);
   addExamples(lister, 'airworthy repair list');
   addExamples(recorder, RECORD_EXAMPLE);

@@ -83,7 +83,7 @@ export const define: DefineCommand = (command) => {
       "its number or id (default: the latest, or the node's latest; for a vendor, whatever found the node's faults)",
     )
     .option('--node <name>', 'only this node, in detail')
-    .option('--no-retests', 'the wave as it ended; otherwise each node has its final verdict, after retests')
+    .option('--no-retests', 'report the wave as it ended, without the results of its retests')
     .addOption(
       new Option('--format <format>', '(default: by the ending of --out, else html)').choices([
         ...reportFormats,

@@ -19,10 +19,10 @@ function printAccess({ isComplete, revokedTokens, revokedNodes, heldTokens, kept
     print(`What was revoked since the backup stays revoked: ${revoked}.`);
   }
   if (keptAuthority) print('The CA was rotated since the backup, and stays as it was after that.');
-  if (!isComplete) print('No store here can say all that was revoked since the backup. Revoke such nodes again.');
+  if (!isComplete) print('The backup does not know what was revoked after it was taken. Revoke such nodes again.');
   if (heldTokens > 0) {
     print(
-      `On hold: ${formatCount(heldTokens, 'token')}. Commands on this machine, and joined nodes, need none of them.`,
+      `On hold: ${formatCount(heldTokens, 'token')}. Joined nodes, and commands on this machine, work without them.`,
     );
     print('Start the collector, read `airworthy token list`, and run `airworthy token confirm ID...` or `--all`.');
   }
@@ -30,10 +30,10 @@ function printAccess({ isComplete, revokedTokens, revokedNodes, heldTokens, kept
 
 export const define: DefineCommand = (command) => {
   command
-    .argument('<folder>', 'what `airworthy backup` wrote')
+    .argument('<folder>', 'a folder that `airworthy backup` wrote')
     .option('--config <file>', "the collector's settings as YAML")
     .option('--data-dir <folder>', 'where the store and the keys are kept')
-    .option('--replace', 'move the store that is there aside')
+    .option('--replace', 'replace an existing store, which is moved aside and kept')
     .option('--json', 'print the manifest')
     .action(async (folder: string, { config, dataDir, replace = false, json }: Flags) => {
       const settings = await loadSettings('collector', collectorSettingsSchema, { config, dataDir });

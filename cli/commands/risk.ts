@@ -60,15 +60,23 @@ async function fromCollector(nodes: string | undefined, flags: Flags): Promise<R
 export const define: DefineCommand = (command) => {
   const table = (flags: string, help: string): Option => new Option(flags, help).conflicts(['url', 'dataDir']);
   command
-    .argument('[nodes]', 'a host list; all where absent')
+    .argument('[nodes]', 'a host list such as gpu[001-064] (default: all nodes)')
     .option('--days <days>', 'how far to look ahead', wholeNumberArgument(1, MAX_RISK_DAYS), DEFAULT_RISK_DAYS)
-    .option('--at <time>', 'answer from what was known then: ISO 8601, or an age such as 30d', timeTextArgument)
+    .option('--at <time>', 'forecast as of an earlier time: ISO 8601, or an age such as 30d', timeTextArgument)
     .option('--all', `list every part in service, not the ${RISK_PAGE.usual} riskiest`)
     .addOption(table('--faults <file>', 'with no collector, a table of id, start, and perhaps end and kind'))
     .addOption(
-      table('--parts <file>', 'with it, a table of id, since, perhaps until, and what parts share, such as a rack'),
+      table(
+        '--parts <file>',
+        'with --faults, a table of id, since, perhaps until, and what parts share, such as a rack',
+      ),
     )
-    .addOption(new Option('--dates <order>', 'where a table leaves it open').choices(['day-first', 'month-first']));
+    .addOption(
+      new Option('--dates <order>', 'the order of day and month, if dates could be read either way').choices([
+        'day-first',
+        'month-first',
+      ]),
+    );
   addClientOptions(command).action(async (nodes: string | undefined, flags: Flags) => {
     const view = await ((flags.faults ?? flags.parts) === undefined ? fromCollector : fromTables)(nodes, flags);
     if (view.populations.every(({ tooLittleHistory }) => tooLittleHistory)) process.exitCode = exitStatus.incomplete;

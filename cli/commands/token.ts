@@ -26,10 +26,14 @@ function standingOf({ revokedAtMs, heldAtMs, expiresAtMs }: Token): string {
 export const define: DefineCommand = (command) => {
   const create = addClientOptions(command.command('create', { isDefault: true }))
     .description('Make a token; by default, print the line that joins a node')
-    .addOption(new Option('--role <role>', 'what it may do').choices(['join', 'viewer', 'operator']).default('join'))
-    .option('--name <name>', 'whose it is, or what it is for')
-    .option('--lifetime <duration>', 'such as 8h, or `never` (default: a day to join, else never)', (text) =>
-      text === 'never' ? text : durationArgument(lifetimeSchema)(text),
+    .addOption(
+      new Option('--role <role>', 'what the token allows').choices(['join', 'viewer', 'operator']).default('join'),
+    )
+    .option('--name <name>', 'who or what uses the token; shown in the audit log')
+    .option(
+      '--lifetime <duration>',
+      'such as 8h, or `never` (default: 1d for a join token, and never for the others)',
+      (text) => (text === 'never' ? text : durationArgument(lifetimeSchema)(text)),
     )
     .option('--address <host:port>', 'where nodes reach the collector')
     .action(async (flags: CreateFlags) => {

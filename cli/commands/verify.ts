@@ -137,7 +137,7 @@ export const define: DefineCommand = (command) => {
   addClientOptions(command)
     .argument('<files...>', 'certificates, or - for standard input')
     .requiredOption('--key <file>', 'the public key, from a source that you trust')
-    .option('--outputs <folder>', "also hold the tools' raw output against its hashes")
+    .option('--outputs <folder>', "also check the tools' raw output against the certificate's hashes")
     .option('--online', 'also ask the collector whether it is superseded; --url and --data-dir imply it')
     .action(async (files: string[], flags: Flags) => {
       const pem = flags.key.includes('-----BEGIN') ? flags.key : await readTextFile(flags.key, limits.settingsBytes);

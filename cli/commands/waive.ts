@@ -14,9 +14,9 @@ interface Flags extends ClientFlags {
 
 export const define: DefineCommand = (command) => {
   addClientOptions(command)
-    .argument('<nodes>', 'a host list')
+    .argument('<nodes>', 'a host list such as gpu[001-064]')
     .argument('<check>', 'a check id')
-    .requiredOption('--by <name>', 'who answers for it')
+    .requiredOption('--by <name>', 'who is responsible for this decision')
     .requiredOption('--reason <text>', 'printed on the certificate')
     .option('--rule <rule>', 'only this rule of the check')
     .option('--wave <wave>', "(default: each node's running or latest wave)")

@@ -103,14 +103,14 @@ function skipsOf({ skip, by, reason }: StartFlags): WaveRequest['skip'] | undefi
 function defineStarting(wave: Command): void {
   const start = addRunOptions(wave.command('start'))
     .description('Show what a wave will do, and start it')
-    .argument('[nodes]', 'a host list; all nodes where absent')
+    .argument('[nodes]', 'a host list such as gpu[001-064] (default: all nodes)')
     .option('--rack <rack>', 'only nodes in this rack; repeatable', collect)
     .option('--label <key=value>', 'only nodes with this label; repeatable', collectPairs)
     .option('--plan <plan>', PLAN_HELP, 'quick')
     .addOption(burnOption())
     .option('--policy <file>', "changes to the collector's policy, as YAML")
     .option('--skip <check>', 'leave this check out on purpose, in retests too; repeatable', collect)
-    .option('--by <name>', 'who answers for skipping')
+    .option('--by <name>', 'who is responsible for skipping the check')
     .option('--reason <text>', 'why it is skipped; printed on the certificate')
     .action(async (nodes: string | undefined, flags: StartFlags) => {
       const skip = skipsOf(flags);
@@ -129,7 +129,7 @@ function defineStarting(wave: Command): void {
   );
 
   const retest = addRunOptions(wave.command('retest'))
-    .description('After a repair, run again what failed, was missing or no longer holds')
+    .description('After a repair, repeat the checks that failed, did not run or are affected by the repair')
     .argument('[wave]', WAVE_HELP, 'latest')
     .option('--nodes <nodes>', 'a host list (default: all that did not pass)')
     .option('--also <check>', 'a further check that the repair invalidates; repeatable', collect)

@@ -146,7 +146,7 @@ function findingOfGpu(context: RuleContext<VoteRule>, dissents: Dissent[]): Find
   const sentences = [
     `${describeSubject(context.node.name, digests.subject)}: ${statementOf(gravest, listOperations(shown.map(({ name }) => name)))}.`,
     sms.length > 0 && `The other SMs outvoted ${listNames(sms.sort((a, b) => a - b).map((sm) => `SM ${sm}`))}.`,
-    vote?.size === 1 && 'Nothing voted across GPUs, as there is no like one.',
+    vote?.size === 1 && 'No like GPU was there to compare it with.',
     doubt === UNCONFIRMED && 'No second run has shown it again.',
     !doubt && 'A second run showed it again.',
   ];
@@ -180,7 +180,9 @@ export function gapsOf({ cohort, cases, baselines }: Vote): string[] {
   const against = Object.keys(baselines).length > 0 ? 'repeats and its baseline' : 'repeats';
   return [
     ...(Object.values(cases).every(({ size }) => size < 2)
-      ? [`Nothing voted on the GPU's bits, which were held only against its own ${against} (${cohort}).`]
+      ? [
+          `No like GPU was there to compare results with, so they were compared only with the GPU's own ${against} (${cohort}).`,
+        ]
       : []),
     ...(varying.length > 0
       ? [`Not deterministic, and so held against no GPU: ${listOperations(varying)}, on ${cohort}.`]

@@ -143,7 +143,11 @@ function judgeLog(policy: Policy, log: NodeLog): SurveyFinding[] {
     problems.map((problem) => problem.replace(/\.$/, '')),
     3,
   );
-  const asFault = { kind: 'event', effect: 'fail', action: 'Confirm it with a wave on this node.' } as const;
+  const asFault = {
+    kind: 'event',
+    effect: 'fail',
+    action: 'Measure it again to confirm it, with a wave or with `airworthy check` on the node.',
+  } as const;
   const parts = status === 'fault' ? { ...source, ...asFault } : source;
   return [...findings, inputFinding(node, format ?? 'logs', `${node}: ${what}: ${causes} (${path}).`, parts)];
 }

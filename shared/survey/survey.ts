@@ -86,7 +86,7 @@ export function mergeSurveys(surveys: readonly Survey[]): Required<Survey> {
 
 /** The rule for a metric that the policy has no rule on: it is only held against its peers. */
 export function peerRule(metric: string, peers: 'level' | 'count'): NamedRule<MeasurementRule> {
-  const action = 'Confirm it with a wave on this node.';
+  const action = 'Measure it again to confirm it, with a wave or with `airworthy check` on the node.';
   const rule = { type: 'measurement', subject: 'node', optional: true, error: false } as const;
   return {
     check: metric,

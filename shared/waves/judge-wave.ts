@@ -16,11 +16,11 @@ import { findingsOfWave } from './wave-findings.js';
 import type { WaveOutcome } from './wave-record.js';
 import type { WaveState } from './wave-state.js';
 
-const FEW = `With under ${MIN_PEERS} peers`;
+const FEW = `fewer than ${MIN_PEERS} peers`;
 const OPENINGS = {
-  neither: `${FEW} and no limit, nothing judged`,
-  'limit only': `${FEW}, only the specification judged`,
-  'peers only': 'No limit applies, so only peers judged',
+  neither: `Measured but not judged (no limit, and ${FEW})`,
+  'limit only': `Judged by the specification alone (${FEW})`,
+  'peers only': 'Judged by peers alone (no limit applies)',
 };
 
 function referencesOf({ reference }: WaveEvidence, { key, rule, members }: WaveCohort) {

@@ -136,7 +136,7 @@ export class ScratchFolders {
     const parent = dataFolderOf(this.context);
     const subject = partSubject('mount', nodeId, 'scratch');
     report.expect([subject]);
-    report.note(`No mount is configured, so this ran under ${parent}, where no floor holds.`);
+    report.note(`No mount is configured, so this ran under ${parent}, and no minimum applies.`);
     await host.files.makeFolder(parent).catch(() => undefined);
     const place = await this.make(parent, sizeBytes);
     return place && { ...place, name: 'scratch', kind: 'scratch', subject, targets: {}, direct: true };

@@ -94,7 +94,10 @@ export const ethernetThroughputRunner = defineRunner({
     if (!other) return;
     const expected = rate && other.rate && Math.min(rate, other.rate);
     if (!expected)
-      report.incomplete('unsupported', 'The line rate is not known, so no floor holds. Set ethernet.throughputGbps.');
+      report.incomplete(
+        'unsupported',
+        'The line rate is not known, so no minimum can be set. Set ethernet.throughputGbps.',
+      );
     const count = expected
       ? Math.min(MAX_PROCESSES, Math.ceil(expected / BYTES_PER_SECOND_PER_PROCESS))
       : PROCESSES_WITHOUT_A_RATE;

@@ -57,8 +57,8 @@ test('quick gives a whole verdict with no tool and no Python, and doctor says wh
 
   const doctor = await command('doctor');
   assert.equal(doctor.status, 0, doctor.stdout);
-  assert.match(doctor.stdout, /Load by libcuda: gpu \(pcie, hbm-bandwidth, corruption\), nvlink \(matrix\), burn/);
-  assert.match(doctor.stdout, /Load by libcuda without NCCL: nvlink \(collectives\)/);
+  assert.match(doctor.stdout, /Load from libcuda: gpu \(pcie, hbm-bandwidth, corruption\), nvlink \(matrix\), burn/);
+  assert.match(doctor.stdout, /Load from libcuda without NCCL: nvlink \(collectives\)/);
   assert.match((await command('doctor', '--plan', 'standard')).stdout, /libnccl.so.2 is not installed/);
 
   // The two doubles do not know of each other, so NVML shows load all along.

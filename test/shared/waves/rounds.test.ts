@@ -173,8 +173,8 @@ test('a wave says which values had no peers, no limit, or neither', async () => 
   assert.deepEqual((await runSimulated(checks, { nodeCount: 6, settings: sparse })).notes, []);
   const policy = { checks: { 'gpu.hbm-bandwidth': { bandwidth: { limits: [{ models: ['h200-sxm'] }] } } } };
   assert.deepEqual((await runSimulated(checks, { settings: sparse, policy })).notes, [
-    'With under 6 peers and no limit, nothing judged: fabric ports.',
-    'With under 6 peers, only the specification judged: collective bus bandwidth.',
-    'No limit applies, so only peers judged: memory bandwidth.',
+    'Measured but not judged (no limit, and fewer than 6 peers): fabric ports.',
+    'Judged by the specification alone (fewer than 6 peers): collective bus bandwidth.',
+    'Judged by peers alone (no limit applies): memory bandwidth.',
   ]);
 });

@@ -31,9 +31,9 @@ test('a single GPU is rechecked against its baseline, and a new driver gives it 
   });
   const { faults } = fleet.world.nodes[0].gpu(0);
   const wave = await runWave(fleet, { plan: planOf(CHECK) });
-  assert.match(wave.notes.join(), /Nothing voted/);
+  assert.match(wave.notes.join(), /No like GPU/);
   const [{ id }] = fleet.collector.certificates.currentOf(nodeOf('sim-001').id);
-  assert.match(fleet.collector.certificates.detail(id).certificate.votes.join(), /across 1 GPU.*Nothing voted/);
+  assert.match(fleet.collector.certificates.detail(id).certificate.votes.join(), /across 1 GPU.*No like GPU/);
 
   const recheckWithAndWithoutFault = async () => {
     assert.equal((await recheck('sim-001')).verdict, 'pass');

@@ -20,7 +20,7 @@ test('with only the driver, quick passes and says what it rests on, and peers sh
   assert.match(notes.join(), /nvlink.collectives was not whole on 8 nodes, which this plan accepts: NCCL is not/);
   const remarks = nodes[0].results.flatMap(({ notes, problems }) => [...notes, ...problems]).join('\n');
   assert.match(remarks, /all-pairs exchange ran in place of collectives/);
-  assert.match(remarks, /not known on this model, so it is held only to its peers and a gross floor/);
+  assert.match(remarks, /not known on this model, so it is compared only with its peers and with a low minimum/);
 });
 
 test('standard and acceptance still need NCCL', async () => {

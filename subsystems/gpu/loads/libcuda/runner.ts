@@ -60,7 +60,7 @@ export const { copy, sweep, pulse, battery } = loads;
 export const burn: Loads['burn'] = (context, options) => {
   if (options.gpus.some((gpu) => !(gpuModelOf(gpu) in MEASURED_BURNS)))
     context.report.note(
-      "The healthy rate of the driver's burn is not known on this model, so it is held only to its peers and a gross floor.",
+      "The healthy rate of the driver's burn is not known on this model, so it is compared only with its peers and with a low minimum.",
     );
   return loads.burn(context, options);
 };

@@ -4,10 +4,13 @@ import { dirname, join } from 'node:path';
 import { test } from 'node:test';
 import markdownIt from 'markdown-it';
 import { parse } from 'yaml';
+import { agentSettingsSchema } from '../agent/settings/agent-settings.js';
+import { collectorSettingsSchema } from '../collector/collector-settings.js';
 import { checks } from '../shared/catalogue.js';
 import { resolvePlan } from '../shared/plans/plan.js';
 import { resolvePolicy } from '../shared/policy/policy.js';
 import { projectRoot } from './support/cli.js';
+import { assertShows, commandsOf } from './support/doc-commands.js';
 
 const read = (path) => readFileSync(join(projectRoot, path), 'utf8');
 
@@ -60,6 +63,28 @@ test("the manual's example plan and policy are valid, and change what they say",
     [rules['nvlink.matrix'].bandwidth.limits[0].min, rules['gpu.xid'].xid.codes[63].effect],
     [390e9, 'fail'],
   );
+});
+
+const guide = [...pages.keys()].filter((path) => path.startsWith('docs/guide/'));
+
+test("the guide's settings are valid", () => {
+  const schemas = { agent: agentSettingsSchema, collector: collectorSettingsSchema };
+  for (const [, text] of guide.flatMap((path) => [...read(path).matchAll(/```yaml\n(.*?)```/gs)]))
+    schemas[/^# \/etc\/airworthy\/(\w+)\.yaml/.exec(text)[1]].parse(parse(text));
+});
+
+// The tests in real/guide run these commands.
+test("each page of the guide begins with a command and its output, and the README's commands are among them", () => {
+  for (const path of guide) assert.ok(commandsOf(path)[0].shown, path);
+  const lines = guide.flatMap(commandsOf).map(({ line }) => line.replace(/ +#.*/, ''));
+  for (const { line } of commandsOf('README.md').filter(({ line }) => line.startsWith('airworthy')))
+    assert.ok(lines.includes(line.replace(/ +#.*/, '')), line);
+});
+
+test('shown output may differ from the real one only in layout, times and rates, and where it has dots', () => {
+  assertShows('a  PASS  1 s\n...\n2 passed', 'a PASS 3.5 s\nb FAIL\n2 passed\n');
+  for (const printed of ['a FAIL 1 s\n2 passed', 'a PASS 1 s\n3 passed', 'a PASS 1 s\n2 passed\nmore'])
+    assert.throws(() => assertShows('a  PASS  1 s\n...\n2 passed', printed));
 });
 
 test('every link in a Markdown file leads to a file, and to a heading that it has', () => {

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { createReadStream, existsSync, readdirSync, statSync } from 'node:fs';
+import { createReadStream, existsSync, lchownSync, readdirSync, statSync } from 'node:fs';
 import { chmod, copyFile, mkdir, mkdtemp, open, readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { basename, dirname, join, resolve, sep } from 'node:path';
 import { z } from 'zod';
@@ -135,6 +135,12 @@ async function readManifest(from: string): Promise<BackupManifest> {
   throw new AirworthyError('corrupt', `${path} is damaged or unreadable`);
 }
 
+/** A service that runs as the folder's owner could not open files that root had restored. */
+function giveToOwnerOf(dataDir: string, paths: string[]): void {
+  const { uid, gid } = statSync(dataDir);
+  if (process.getuid?.() === 0) for (const path of paths) lchownSync(path, uid, gid);
+}
+
 /** Where earlier restores put what they replaced, newest first. One that was cut short left the only store there. */
 function replacedFolders(dataDir: string): string[] {
   const folders = readdirSync(dataDir).flatMap((name) => (name.startsWith(REPLACED_PREFIX) ? join(dataDir, name) : []));
@@ -150,6 +156,8 @@ export async function moveIn(staging: string, dataDir: string, incoming: string[
     incoming.includes(name) || (incoming.includes(MAIN_DATABASE) && STORE_FILES.test(name));
   const outgoing = readdirSync(dataDir).filter(isInTheWay);
   const replacedKeptIn = outgoing.length > 0 ? await mkdtemp(join(dataDir, REPLACED_PREFIX)) : undefined;
+  const copies = readdirSync(staging, { recursive: true, encoding: 'utf8' }).map((path) => join(staging, path));
+  giveToOwnerOf(dataDir, [...copies, join(dataDir, 'lock'), ...(replacedKeptIn ? [replacedKeptIn] : [])]);
   // The main database leaves first and comes last, so that a folder left halfway never looks whole.
   const mainFirst = (names: string[]): string[] =>
     names.toSorted((left, right) => Number(right === MAIN_DATABASE) - Number(left === MAIN_DATABASE));

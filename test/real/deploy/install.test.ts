@@ -16,6 +16,7 @@ import { dirname, join } from 'node:path';
 import { after, before, describe, test } from 'node:test';
 import { variableOf } from '../../../cli/load-settings.js';
 import { airworthy, projectRoot } from '../../support/cli.js';
+import { assertShows, commandsOf } from '../../support/doc-commands.js';
 import { eventually, freePort, requireProgram, temporaryFolder, testTools } from '../../support/environment.js';
 import { startCollectorProcess, startProcess, startProgram } from '../../support/service-process.js';
 
@@ -215,8 +216,13 @@ describe('the bundle', () => {
         ['agent'],
         ['collector', '--grpc', '0.0.0.0:9471', '--advertise', '10.0.0.1:9471'],
       ]) {
-        const { status, stderr } = install(...args, '--root', root);
+        const { status, stdout, stderr } = install(...args, '--root', root);
         assert.deepEqual([status, isEnabled(args[0])], [0, true], stderr);
+        const inGuide = commandsOf('docs/guide/deploy.md')[0];
+        if (args[0] === 'collector') {
+          assert.ok(`airworthy-*/install.sh ${args.join(' ')}`.startsWith(inGuide.line));
+          assertShows(inGuide.shown, stdout);
+        }
       }
       assert.match(readFileSync(join(root, 'etc/passwd'), 'utf8'), /^airworthy:/);
       assert.deepEqual(readdirSync(join(root, 'etc/airworthy')), ['collector.env']);

@@ -7,6 +7,7 @@ import { remarksOf } from '../shared/gate/evidence.js';
 import { splitWaived } from '../shared/gate/judge-node.js';
 import { headlineOf, headlineOfValues } from '../shared/headline.js';
 import { outcomeWords } from '../shared/outcomes.js';
+import { PACKED_NOTE } from '../shared/waves/wave-record.js';
 import { markOf, printFindings } from './print-findings.js';
 import { importedMark, simulatedMark } from './print-wave.js';
 import { print, printTable, printWrapped, styled, type Text } from './terminal.js';
@@ -47,6 +48,7 @@ export function printNodeReport(report: NodeReport, { showAll = false } = {}): v
     ...accepted.map(({ finding, waiver }) => `Waived by ${waiver.by} (${waiver.reason}): ${finding.message}`),
     ...lastResults.flatMap(({ result }) => (result ? remarksOf(evidence, result) : [])),
   ];
+  if (results.some(({ outputs }) => outputs.some(({ dropped }) => dropped))) remarks.push(PACKED_NOTE);
   if (remarks.length > 0) print('\n', styled('bold', 'Notes'));
   for (const remark of remarks) printWrapped('  ', remark);
 }

@@ -15,7 +15,7 @@ import type { Clock } from '../../shared/time/clock.js';
 import type { JudgedNode } from '../../shared/waves/wave-evidence.js';
 import type { WaveRecord } from '../../shared/waves/wave-record.js';
 import type { FleetNode } from '../fleet.js';
-import type { Baseline, Trend } from '../store/measurement-store.js';
+import type { Baseline, PartMeasurement, Trend } from '../store/measurement-store.js';
 import { historyCohort, isCurrent } from '../store/measurement-store.js';
 import type { Store } from '../store/store.js';
 import { loadEnded } from '../waves/load-wave.js';
@@ -37,7 +37,10 @@ const LEVEL_UNITS = new Set([
 ]);
 
 interface Dependencies {
-  store: Pick<Store, 'measurements' | 'digests' | 'verdicts' | 'waves' | 'results' | 'events' | 'findings' | 'commit'>;
+  store: Pick<
+    Store,
+    'measurements' | 'digests' | 'verdicts' | 'waves' | 'results' | 'outputs' | 'events' | 'findings' | 'commit'
+  >;
   tracker: FindingTracker;
   records: NodeRecords;
   rechecks: Rechecks;
@@ -60,6 +63,10 @@ function stackOf({ conditions: { driver, tool, toolVersion } }: Measurement): st
   return [driver && `driver ${driver}`, toolVersion && `${tool} ${toolVersion}`].filter(Boolean).join(' with ');
 }
 
+function inHistory({ result: { check }, measurement, cohort }: Measured, atMs: number): PartMeasurement {
+  return { cohort, check, atMs, stack: stackOf(measurement), measurement };
+}
+
 function describeConditions({ conditions: { tool, powerLimitWatts, parameters } }: Measurement): string {
   const limit = powerLimitWatts && `a limit of ${formatValue(powerLimitWatts, 'watts')}`;
   return [tool, limit, parameters].filter(Boolean).join(', ');
@@ -78,20 +85,14 @@ export class Baselines {
     const trends = this.currentTrends(nodeId);
     const all = this.measuredIn(wave, judged, trends);
     const firsts = new Set(givesBaselines ? all.filter(({ baseline, isWaived }) => !baseline && !isWaived) : []);
-    for (const one of all) {
-      const { result, measurement, cohort, baseline, isWaived } = one;
-      if (firsts.has(one) || result.waveId !== wave.id || baseline?.waveId === wave.id) continue;
-      const isPeer = givesBaselines && isBurnIn && !isWaived;
-      store.measurements.add({
-        nodeId,
-        waveId: wave.id,
-        atMs: result.endedAtMs,
-        stack: stackOf(measurement),
-        measurement,
-        cohort,
-        isPeer,
-      });
-    }
+    const later = all.filter(
+      (one) => !firsts.has(one) && one.result.waveId === wave.id && one.baseline?.waveId !== wave.id,
+    );
+    const occasion = { nodeId, waveId: wave.id };
+    const timed = (one: Measured): PartMeasurement => inHistory(one, one.result.endedAtMs);
+    store.measurements.addRechecks(occasion, later.map(timed));
+    if (givesBaselines && isBurnIn)
+      store.measurements.addPeers(occasion, later.filter(({ isWaived }) => !isWaived).map(timed));
     this.begin(wave, nodeId, [...firsts]);
     // A recheck gives them too, since each change of the stack needs new ones.
     if (judged.verdict === 'pass') this.keepDigests(wave, judged, false);
@@ -198,15 +199,8 @@ export class Baselines {
     if (chosen.length === 0) return;
     const { id: waveId, simulated, endedAtMs: atMs = clock.nowMs() } = wave;
     const origin = wave.purpose === 'burn-in' ? 'burn-in' : 'adopted';
-    for (const { result, measurement, cohort } of chosen) {
-      const row = { nodeId, waveId, atMs, stack: stackOf(measurement), measurement };
-      store.measurements.add({
-        ...row,
-        cohort,
-        isPeer: true,
-        baseline: { ...row, check: result.check, origin, simulated },
-      });
-    }
+    const all = chosen.map((one) => inHistory(one, atMs));
+    store.measurements.addBaselines({ nodeId, waveId, origin, simulated, atMs }, all);
     const how = by ? `renewed by ${by}` : origin === 'adopted' ? 'adopted without a burn-in' : 'taken';
     const message = `${formatCount(chosen.length, 'baseline')} ${how}, from wave ${wave.number}.`;
     records.note(nodeId, { kind: 'baseline', message, waveId });

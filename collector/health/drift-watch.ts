@@ -1,6 +1,6 @@
-import { setImmediate } from 'node:timers/promises';
+import type { TimedValue } from '../../shared/analysis/drift/history.js';
 import { FALSE_ALARM_BUDGET } from '../../shared/analysis/levels.js';
-import { chunked, unique } from '../../shared/collections.js';
+import { unique } from '../../shared/collections.js';
 import type { MeasurementRule, Policy } from '../../shared/model/rule.js';
 import { gpuSubject } from '../../shared/model/subject.js';
 import { policyFor } from '../../shared/policy/policy.js';
@@ -8,20 +8,25 @@ import type { NamedRule } from '../../shared/rules/context.js';
 import { rulesOf } from '../../shared/rules/context.js';
 import type { DriftFinding, Followed } from '../../shared/rules/drift.js';
 import { judgeDrift } from '../../shared/rules/drift.js';
-import { measurementsFor, wordingOf } from '../../shared/rules/measurement.js';
+import { hasLabels, wordingOf } from '../../shared/rules/measurement.js';
+import type { Sliced } from '../../shared/sliced.js';
 import type { Clock } from '../../shared/time/clock.js';
 import type { Fleet } from '../fleet.js';
+import { inTurns } from '../in-turns.js';
+import type { FindingRecord } from '../store/finding-store.js';
+import type { Column } from '../store/layout-store.js';
 import type { Trend } from '../store/measurement-store.js';
 import { isCurrent } from '../store/measurement-store.js';
 import type { Store } from '../store/store.js';
 import type { FindingTracker } from './finding-tracker.js';
 import type { NodeRecords } from './node-records.js';
+import { RecheckTable } from './recheck-table.js';
 import type { MonitorSettings } from './settings.js';
 
 const CURSOR = 'drift';
 /** A large cohort is judged on fewer rechecks of each part, so that one pass reads a bounded amount. */
 const POINTS = { inAll: 500_000, min: 12, max: 400 };
-const TRENDS_PER_TURN = 200;
+const PARTS_PER_STEP = 1000;
 const GATHER_MS_PER_NODE = 2000;
 const ACCEPT = 'To accept the new level, run `airworthy baseline renew`.';
 
@@ -36,7 +41,7 @@ interface Dependencies {
 }
 
 interface FollowedTrend extends Followed {
-  key: string;
+  trend: Trend;
 }
 
 export function driftKey({ cohort, baseline }: Trend): string {
@@ -47,12 +52,12 @@ export function driftKey({ cohort, baseline }: Trend): string {
 export class DriftWatch {
   /** When new measurements were first seen. */
   private gatheringSinceMs?: number;
-  private isStopped = false;
+  private readonly stopping = new AbortController();
 
   constructor(private readonly uses: Dependencies) {}
 
   stop(): void {
-    this.isStopped = true;
+    this.stopping.abort();
   }
 
   /** A large fleet's rechecks are gathered for a while, since each pass reads the whole cohort. */
@@ -62,72 +67,110 @@ export class DriftWatch {
     if (position === end) return;
     this.gatheringSinceMs ??= clock.nowMs();
     if (clock.nowMs() - this.gatheringSinceMs < GATHER_MS_PER_NODE * (store.nodes.list().length - 1)) return;
-    const release = clock.hold();
+    const { signal } = this.stopping;
     try {
-      for (const cohort of store.measurements.cohortsAfter(position)) {
-        await this.judge(cohort);
-        if (this.isStopped) return;
-      }
-      store.cursors.save(CURSOR, end);
-      this.gatheringSinceMs = undefined;
-    } finally {
-      release();
+      await inTurns(clock, this.pass(position, end), { signal });
+    } catch (error) {
+      if (!signal.aborted) throw error;
     }
   }
 
-  private async judge(cohort: string): Promise<void> {
-    const { store, policy } = this.uses;
-    const trends = store.measurements
-      .trendsOfCohort(cohort)
-      .filter((trend) => isCurrent(trend) && this.isInService(trend));
-    if (!trends[0]) return;
-    const { check, measurement, simulated } = trends[0].baseline;
-    const metric = wordingOf(measurement.metric, measurement.labels);
-    const named = rulesOf(policyFor(policy, [check])).find(
+  private *pass(position: number, end: number): Sliced<void> {
+    const { store } = this.uses;
+    const rules = new Map<string, NamedRule<MeasurementRule>>();
+    for (const column of store.measurements.cohortsAfter(position)) {
+      const named = this.ruleOf(column);
+      if (named) rules.set(column.cohort, named);
+    }
+    const tables = yield* this.read(new Set(rules.keys()));
+    for (const [cohort, named] of rules) {
+      const table = tables.get(cohort);
+      tables.delete(cohort);
+      if (table) yield* this.judge(cohort, named, table);
+    }
+    store.cursors.save(CURSOR, end);
+    this.gatheringSinceMs = undefined;
+  }
+
+  private ruleOf({ check, metric, labels }: Column): NamedRule<MeasurementRule> | undefined {
+    if (!wordingOf(metric, labels).better) return undefined;
+    return rulesOf(policyFor(this.uses.policy, [check])).find(
       (one): one is NamedRule<MeasurementRule> =>
         one.rule.type === 'measurement' &&
         one.rule.peers === 'level' &&
         one.rule.effect !== 'ignore' &&
-        measurementsFor(one.rule, [measurement]).length > 0,
+        one.rule.metric === metric &&
+        hasLabels(labels, one.rule.labels),
     );
-    if (!metric.better || !named) return;
-
-    const limit = Math.max(POINTS.min, Math.min(POINTS.max, Math.floor(POINTS.inAll / trends.length)));
-    const members: FollowedTrend[] = [];
-    for (const some of chunked(trends, TRENDS_PER_TURN)) {
-      members.push(...some.map((trend) => this.follow(trend, limit)));
-      await setImmediate();
-      if (this.isStopped) return;
-    }
-    const found = judgeDrift({ ...named, metric, members }, FALSE_ALARM_BUDGET);
-    store.commit(() => this.report(cohort, simulated, found));
   }
 
-  private follow(trend: Trend, limit: number): FollowedTrend {
-    const { store, fleet, records, tracker } = this.uses;
+  /** All cohorts at once, since one row of the store holds a value of each. */
+  private *read(cohorts: ReadonlySet<string>): Sliced<Map<string, RecheckTable>> {
+    const { nodes, measurements } = this.uses.store;
+    const byNode: Trend[][] = [];
+    const sizes = new Map<string, number>();
+    for (const { id } of cohorts.size > 0 ? nodes.list() : []) {
+      const trends = measurements.trendsOfNode(id, cohorts).filter((trend) => isCurrent(trend) && this.isSeated(trend));
+      for (const { cohort } of trends) sizes.set(cohort, (sizes.get(cohort) ?? 0) + 1);
+      yield byNode.push(trends);
+    }
+    const tables = new Map<string, RecheckTable>();
+    for (const [cohort, size] of sizes) {
+      const limit = Math.max(POINTS.min, Math.min(POINTS.max, Math.floor(POINTS.inAll / size)));
+      tables.set(cohort, new RecheckTable(size, limit));
+    }
+    for (const trends of byNode)
+      yield measurements.readRechecks(trends.map((trend) => (tables.get(trend.cohort) as RecheckTable).add(trend)));
+    return tables;
+  }
+
+  private *judge(cohort: string, named: NamedRule<MeasurementRule>, { rows }: RecheckTable): Sliced<void> {
+    const [first] = rows;
+    if (!first) return;
+    const { measurement, simulated } = first.trend.baseline;
+    const { store, tracker } = this.uses;
+    const isOwn = ({ source, key }: FindingRecord): boolean => source === 'drift' && key.endsWith(`|${cohort}`);
+    const drifting = new Set(tracker.all().flatMap((record) => (isOwn(record) ? record.subject.id : [])));
+    const members: FollowedTrend[] = [];
+    for (const row of rows) {
+      const wasDrifting = drifting.has(row.trend.baseline.measurement.subject.id);
+      if (members.push(this.follow(row.trend, row.rechecks(), wasDrifting)) % PARTS_PER_STEP === 0) yield;
+    }
+    const metric = wordingOf(measurement.metric, measurement.labels);
+    const found = judgeDrift({ ...named, metric, members }, FALSE_ALARM_BUDGET);
+    yield;
+    store.commit(() => this.report(cohort, simulated, found, tracker.all().filter(isOwn)));
+  }
+
+  private follow(trend: Trend, rechecks: TimedValue[], wasDrifting: boolean): FollowedTrend {
+    const { fleet, records } = this.uses;
     const { nodeId, baseline } = trend;
     const { atMs, stack, measurement } = baseline;
     const { value, subject, repeats = { count: 1, spread: 0 } } = measurement;
     const seat = records.of(nodeId).gpus?.find(({ uuid }) => uuid === subject.id);
-    const key = driftKey(trend);
     return {
-      key,
+      trend,
       node: { id: nodeId, name: fleet.nameOf(nodeId) },
       measurement: seat ? { ...measurement, subject: gpuSubject(seat) } : measurement,
       history: {
-        baseline: { median: value, ...repeats, atMs, stack },
-        rechecks: store.measurements.rechecksOf(trend, limit),
-        wasDrifting: tracker.active(key) !== undefined,
+        baseline: { median: value, count: repeats.count, spread: repeats.spread, atMs, stack },
+        rechecks,
+        wasDrifting,
       },
     };
   }
 
-  private report(cohort: string, simulated: boolean, found: DriftFinding<FollowedTrend>[]): void {
+  private report(
+    cohort: string,
+    simulated: boolean,
+    found: DriftFinding<FollowedTrend>[],
+    open: FindingRecord[],
+  ): void {
     const { tracker, settings } = this.uses;
     const keys = new Set<string>();
     for (const { finding, members, move } of found) {
       const part = finding.kind === 'drift' ? members[0] : undefined;
-      const key = part?.key ?? `drift|${move?.change?.to}|${cohort}`;
+      const key = part ? driftKey(part.trend) : `drift|${move?.change?.to}|${cohort}`;
       keys.add(key);
       tracker.report({
         ...finding,
@@ -139,15 +182,12 @@ export class DriftWatch {
         simulated,
       });
     }
-    const ended = tracker
-      .all()
-      .filter(({ source, key }) => source === 'drift' && key.endsWith(`|${cohort}`) && !keys.has(key));
+    const ended = open.filter(({ key }) => !keys.has(key));
     tracker.resolve(ended, 'cleared', 'its latest rechecks no longer show it.');
   }
 
-  private isInService({ nodeId, baseline: { measurement } }: Trend): boolean {
-    const { store, records } = this.uses;
-    if (store.nodes.get(nodeId)?.retired !== false) return false;
+  private isSeated({ nodeId, baseline: { measurement } }: Trend): boolean {
+    const { records } = this.uses;
     const { kind, id } = measurement.subject;
     if (kind !== 'gpu' && kind !== 'gpu-pair') return true;
     return id.split('>').every((uuid) => records.of(nodeId).gpus?.some((gpu) => gpu.uuid === uuid));

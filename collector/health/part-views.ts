@@ -41,7 +41,7 @@ export class PartViews {
     const { measurements } = this.uses.store;
     const trends =
       part === undefined
-        ? nodeIds.flatMap((id) => measurements.trendsOfNode(id))
+        ? nodeIds.flatMap((id) => [...groupBy(measurements.trendsOfNode(id), ({ cohort }) => cohort).values()].flat())
         : measurements.trendsOfSubject(this.find(part));
     return trends
       .filter(
@@ -128,7 +128,7 @@ export class PartViews {
     const { store, tracker } = this.uses;
     const { origin, simulated, waveId, atMs, check, stack, measurement } = trend.baseline;
     const { subject, metric, labels, value, repeats, observedSeconds } = measurement;
-    const rechecks = store.measurements.rechecksOf(trend, withPoints ? -1 : PRESENT_RECHECKS);
+    const rechecks = store.measurements.rechecksOf(trend, withPoints ? undefined : PRESENT_RECHECKS);
     const finding = isCurrent(trend) ? tracker.active(driftKey(trend)) : undefined;
     return {
       node: this.uses.fleet.nameOf(trend.nodeId),

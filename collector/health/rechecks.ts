@@ -308,7 +308,7 @@ export class Rechecks {
     if (!node.inventory) return;
     const { baselineWaveId, quarantine } = records.of(nodeId);
     if (baselineWaveId && !this.baselinePlans.has(baselineWaveId))
-      this.baselinePlans.set(baselineWaveId, store.waves.definition(baselineWaveId).plan);
+      this.baselinePlans.set(baselineWaveId, store.waves.terms(baselineWaveId).plan);
     const trends = store.measurements.trendsOfNode(nodeId);
     const plan = fitPlan(this.plan, node.inventory, this.baselinePlans.get(baselineWaveId ?? ''), trends);
     const isRoutine = by === undefined && baselineWaveId !== undefined && !quarantine;

@@ -85,7 +85,7 @@ export class CertificateStore {
     const counts = { waivedCount: accepted.length, skippedCount: skipped.length };
     this.database.run(sql, { ...head, ...names, ...flags, ...counts, sha256, keywords });
     this.database.run(
-      'INSERT INTO certificate_files VALUES (?, ?, ?)',
+      'INSERT INTO certificate_files VALUES (?, ?, ?, NULL)',
       id,
       JSON.stringify(head),
       brotliCompressSync(file, FAST),

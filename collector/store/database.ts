@@ -107,8 +107,11 @@ export function readDatabase<T>(path: string, knownVersion: number, read: (datab
 /** For a reader of tables that every version has. */
 export const ANY_VERSION = Number.POSITIVE_INFINITY;
 
-/** Opens or creates a store. `migrations[n]` is the SQL that takes it from version n to n + 1; all apply or none. */
-export function openDatabase(path: string, migrations: readonly string[], options: DatabaseOptions = {}): Database {
+/** SQL, or a function where that is not enough. */
+export type Migration = string | ((database: Database) => void);
+
+/** Opens or creates a store. `migrations[n]` takes it from version n to n + 1; all apply or none. */
+export function openDatabase(path: string, migrations: readonly Migration[], options: DatabaseOptions = {}): Database {
   let database: Database | undefined;
   try {
     if (path !== ':memory:') {
@@ -127,7 +130,10 @@ export function openDatabase(path: string, migrations: readonly string[], option
       PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = ${WAL_KEPT_BYTES}; PRAGMA foreign_keys = ON;`);
     const pending = migrations.slice(opened.version);
     if (pending.length > 0)
-      opened.transaction(() => opened.exec(`${pending.join(';\n')};\nPRAGMA user_version = ${migrations.length}`))();
+      opened.transaction(() => {
+        for (const migration of pending) typeof migration === 'string' ? opened.exec(migration) : migration(opened);
+        opened.exec(`PRAGMA user_version = ${migrations.length}`);
+      })();
     return opened;
   } catch (cause) {
     database?.close();

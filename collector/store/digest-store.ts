@@ -1,31 +1,57 @@
 import type { Digests } from '../../shared/model/digests.js';
 import type { WaveRecord } from '../../shared/waves/wave-record.js';
 import { type Database, where } from './database.js';
+import { DocumentStore } from './document-store.js';
 
 const MAX_BORROWED_VOTERS = 16;
+const MAX_REMEMBERED = 256;
 
-type DigestBaseline = { subjectId: string; values: Digests['values'] };
+type Values = Digests['values'];
+type DigestBaseline = { subjectId: string; values: Values };
 
 /** The hashes that each GPU gave in the first wave that it passed, for each cohort that it has been in. */
 export class DigestStore {
-  constructor(private readonly database: Database) {}
+  // Like GPUs give the same hashes, so a fleet has only a few sets of them.
+  private readonly documents: DocumentStore;
+  private readonly valuesById = new Map<number, Values>();
+  private ids = new WeakMap<Values, number>();
 
-  /** A baseline that is there stays, unless it is `renewed`. */
-  add(wave: WaveRecord, cohort: string, { subjectId, values }: DigestBaseline, renewed: boolean): void {
-    const sql = `INSERT OR ${renewed ? 'REPLACE' : 'IGNORE'} INTO digest_baselines VALUES (NULL, ?, ?, ?, ?, ?)`;
-    this.database.run(sql, subjectId, cohort, Number(wave.simulated), wave.id, JSON.stringify(values));
+  constructor(private readonly database: Database) {
+    this.documents = new DocumentStore(database);
   }
 
-  /** That of one GPU, or else the latest few. */
+  load(): void {
+    this.valuesById.clear();
+    this.ids = new WeakMap();
+  }
+
+  /** A baseline that is there stays, unless it is `renewed`. Call it inside a commit. */
+  add(wave: WaveRecord, cohort: string, { subjectId, values }: DigestBaseline, renewed: boolean): void {
+    if (!renewed && this.find(wave.simulated, cohort, subjectId).length > 0) return;
+    const id = this.ids.get(values) ?? this.documents.add(JSON.stringify(values));
+    this.ids.set(values, id);
+    const sql = 'REPLACE INTO digest_baselines VALUES (NULL, ?, ?, ?, ?, ?)';
+    this.database.run(sql, subjectId, cohort, Number(wave.simulated), wave.id, id);
+  }
+
+  /** That of one GPU, or else the latest few. Equal values are one object. */
   find(simulated: boolean, cohort: string, subjectId?: string): DigestBaseline[] {
     const { clause, values } = where([
       ['subject_id = ?', subjectId],
       ['cohort = ?', cohort],
       ['simulated = ?', Number(simulated)],
     ]);
-    const sql = `SELECT subject_id AS subjectId, digests FROM digest_baselines ${clause} ORDER BY position DESC LIMIT ?`;
+    const sql = `SELECT subject_id AS subjectId, document_id AS id FROM digest_baselines ${clause}
+      ORDER BY position DESC LIMIT ${MAX_BORROWED_VOTERS}`;
     return this.database
-      .all<{ subjectId: string; digests: string }>(sql, ...values, MAX_BORROWED_VOTERS)
-      .map((row) => ({ subjectId: row.subjectId, values: JSON.parse(row.digests) }));
+      .all<{ subjectId: string; id: number }>(sql, ...values)
+      .map((row) => ({ subjectId: row.subjectId, values: this.valuesOf(row.id) }));
+  }
+
+  private valuesOf(id: number): Values {
+    if (this.valuesById.size > MAX_REMEMBERED) this.valuesById.clear();
+    const values = this.valuesById.get(id) ?? this.documents.parsed<Values>(id);
+    this.valuesById.set(id, values);
+    return values;
   }
 }

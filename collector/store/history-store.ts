@@ -34,6 +34,13 @@ export class HistoryStore {
     return this.select('node_id = ?', nodeId);
   }
 
+  /** Whether the wave gave the node baselines, or released it from quarantine. */
+  restsOn(nodeId: string, waveId: string): boolean {
+    const sql = `SELECT 1 FROM part_history WHERE node_id = ? AND entry ->> 'waveId' = ?
+      AND +(entry ->> 'kind') IN ('baseline', 'quarantine')`;
+    return this.database.get(sql, nodeId, waveId) !== undefined;
+  }
+
   /** Oldest first, a page at a time, so that the store may be written to in between. */
   *ofKind(kind: StoredEntry['kind'], pageSize: number): Generator<StoredEntry[]> {
     const sql = `SELECT position, entry FROM part_history

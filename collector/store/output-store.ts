@@ -74,6 +74,7 @@ export class OutputStore {
       this.database.run('DELETE FROM output_chunks WHERE sha256 = ? AND sender = ?', sha256, sender);
     const keptSender = this.senderOf(sha256);
     if (keptSender !== undefined) {
+      this.database.run('UPDATE outputs SET is_shared = 1 WHERE sha256 = ? AND NOT is_shared', sha256);
       if (keptSender !== sender) discard();
       return;
     }
@@ -85,11 +86,17 @@ export class OutputStore {
       if (!last) return;
       const { hash, bytes } = followed ?? this.hashStored(sha256, sender);
       if (hash.digest('hex') !== sha256) throw new AirworthyError('corrupt', "a tool's output does not match its hash");
-      this.database.run('INSERT INTO outputs VALUES (?, ?, ?)', sha256, sender, bytes);
+      this.database.run('INSERT INTO outputs VALUES (?, ?, ?, 0)', sha256, sender, bytes);
     } catch (error) {
       if (error instanceof AirworthyError) discard();
       throw error;
     }
+  }
+
+  /** One that has come more than once stays, since something else names it too. */
+  remove(sha256: string): void {
+    if (this.database.run('DELETE FROM outputs WHERE sha256 = ? AND NOT is_shared', sha256).changes > 0)
+      this.database.run('DELETE FROM output_chunks WHERE sha256 = ?', sha256);
   }
 
   get(sha256: string): Buffer | undefined {

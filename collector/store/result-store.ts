@@ -1,5 +1,7 @@
 import type { CheckResult } from '../../shared/model/result.js';
 import { type Database, where } from './database.js';
+import { type Packed, pack, unpack } from './packed-json.js';
+import { PackedWaves } from './packed-waves.js';
 
 export interface ResultQuery {
   waveId?: string;
@@ -12,20 +14,41 @@ export interface ResultQuery {
   newestFirst?: boolean;
 }
 
+/** A step's id begins with its wave's. */
+function waveIdOf({ waveId, stepId }: ResultQuery): string | undefined {
+  return waveId ?? stepId?.split('-', 2).join('-');
+}
+
 export class ResultStore {
-  constructor(private readonly database: Database) {}
+  private readonly packed: PackedWaves;
+
+  constructor(private readonly database: Database) {
+    this.packed = new PackedWaves(database);
+  }
 
   /** A node's first result for a step is the one that counts. A later one is kept as late, and gives false. */
   add(result: CheckResult): boolean {
     const { stepId, nodeId, waveId, entry, check, endedAtMs } = result;
-    const isLate = !!this.database.get('SELECT 1 FROM results WHERE step_id = ? AND node_id = ?', stepId, nodeId);
+    const isLate =
+      !!this.database.get('SELECT 1 FROM results WHERE step_id = ? AND node_id = ?', stepId, nodeId) ||
+      !!this.database.get('SELECT 1 FROM waves JOIN packed_waves USING (number) WHERE id = ?', waveId);
     const insert = 'INSERT INTO results VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)';
-    this.database.run(insert, stepId, nodeId, waveId, entry, check, endedAtMs, Number(isLate), JSON.stringify(result));
+    this.database.run(insert, stepId, nodeId, waveId, entry, check, endedAtMs, Number(isLate), pack(result));
     return !isLate;
   }
 
-  /** In the order of arrival. */
+  /** In the order of arrival. Those of a packed wave are found only by their wave or their step. */
   find(query: ResultQuery): CheckResult[] {
+    const found = [...this.each(query)];
+    const waveId = found.length === 0 && !query.late ? waveIdOf(query) : undefined;
+    const own = ((waveId && this.packed.get(waveId)?.results) || []).filter((result) =>
+      (['stepId', 'nodeId', 'check'] as const).every((field) => result[field] === (query[field] ?? result[field])),
+    );
+    return waveId ? (query.newestFirst ? own.reverse() : own).slice(0, query.limit) : found;
+  }
+
+  /** Of waves that are not packed. Each is decoded only when it is asked for, and the store may be written to meanwhile. */
+  *each(query: ResultQuery): Generator<CheckResult> {
     const { clause, values } = where([
       ['wave_id = ?', query.waveId],
       ['step_id = ?', query.stepId],
@@ -34,6 +57,11 @@ export class ResultStore {
       ['late = ?', Number(query.late ?? false)],
     ]);
     const sql = `SELECT result FROM results ${clause} ORDER BY position ${query.newestFirst ? 'DESC' : 'ASC'} LIMIT ?`;
-    return this.database.documents(sql, ...values, query.limit ?? -1);
+    for (const packed of this.database.column<Packed>(sql, ...values, query.limit ?? -1)) yield unpack(packed);
+  }
+
+  /** Once the wave is packed. */
+  remove(waveId: string): void {
+    this.database.run('DELETE FROM results WHERE wave_id = ? AND NOT late', waveId);
   }
 }

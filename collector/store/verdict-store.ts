@@ -52,6 +52,13 @@ export class VerdictStore {
     return this.judged('WHERE node_id = ? ORDER BY number DESC LIMIT ?', nodeId, limit);
   }
 
+  /** The ids of the node's last passed rechecks of a plan, newest first. */
+  passedRechecks(nodeId: string, plan: string, limit: number): string[] {
+    const sql = `SELECT wave_id FROM verdicts CROSS JOIN waves ON waves.id = wave_id
+      WHERE node_id = ? AND verdict = 'pass' AND purpose = 'recheck' AND plan = ? ORDER BY judged_at_ms DESC LIMIT ?`;
+    return this.database.column(sql, nodeId, plan, limit);
+  }
+
   /**
    * Each node's verdict from its latest burn-in, of one plan or of any, by node id. As in `handOverOf`, a wave that
    * was cancelled before it showed anything replaces no verdict.
@@ -62,7 +69,7 @@ export class VerdictStore {
     // Waves first, so that years of rechecks are not read.
     const sql = `SELECT ${COLUMNS}, max(iif(state != 'done' AND verdict = 'incomplete', -1.0 / number, number)) AS number
       FROM waves CROSS JOIN verdicts ON waves.id = wave_id
-      WHERE purpose = 'burn-in' AND plan = coalesce(?, plan) GROUP BY node_id`;
+      WHERE purpose != 'recheck' AND purpose = 'burn-in' AND plan = coalesce(?, plan) GROUP BY node_id`;
     const rows = this.database.all<NodeVerdict & { number: number }>(sql, plan ?? null);
     const latest = new Map(rows.map(({ number: _, ...verdict }) => [verdict.nodeId, verdict]));
     // What a transaction has written may yet be rolled back.

@@ -1,16 +1,20 @@
 import { MIN_PEERS } from '../../shared/analysis/levels.js';
+import { groupBy } from '../../shared/collections.js';
 import type { NodeEvent } from '../../shared/model/event.js';
-import type { CheckResult } from '../../shared/model/result.js';
+import type { CheckResult, OutputRef } from '../../shared/model/result.js';
 import type { Sliced } from '../../shared/sliced.js';
 import { atOnce } from '../../shared/sliced.js';
 import type { JudgedWave } from '../../shared/waves/judge-wave.js';
 import { readWave } from '../../shared/waves/judge-wave.js';
-import type { WaveRecord } from '../../shared/waves/wave-record.js';
+import { PACKED_NOTE, type WaveRecord } from '../../shared/waves/wave-record.js';
 import type { Participant, WaveState } from '../../shared/waves/wave-state.js';
 import { historyCohort } from '../store/measurement-store.js';
 import type { Store } from '../store/store.js';
 
-type Stores = Pick<Store, 'waves' | 'results' | 'events' | 'findings' | 'measurements' | 'digests' | 'verdicts'>;
+type Stores = Pick<
+  Store,
+  'waves' | 'outputs' | 'results' | 'events' | 'findings' | 'measurements' | 'digests' | 'verdicts'
+>;
 
 /** What happened during the wave, and what stands against the node's boot unless someone had waived or resolved it. */
 export function loadEvents(
@@ -41,10 +45,12 @@ export function* loadState(
   pool = new ResultPool(),
 ): Sliced<WaveState> {
   const steps = store.waves.steps(wave.id);
+  const packed = store.waves.isPacked(wave)
+    ? groupBy(store.results.find({ waveId: wave.id }), ({ stepId }) => stepId)
+    : undefined;
   for (const step of steps) {
     const members = new Set(step.nodeIds);
-    step.results = store.results
-      .find({ stepId: step.id })
+    step.results = (packed?.get(step.id) ?? store.results.find({ stepId: step.id }))
       .filter(({ waveId, nodeId, entry }) => waveId === wave.id && members.has(nodeId) && entry === step.entry)
       .map((result) => pool.share(result));
     yield;
@@ -71,7 +77,13 @@ export function loadEnded(store: Stores, wave: WaveRecord): { state: WaveState; 
   const outcome = wave.endedAtMs === undefined ? undefined : store.waves.outcome(wave.id);
   if (!outcome) return undefined;
   const state = atOnce(loadState(store, wave));
-  return { state, judged: readWave(state, outcome, store.verdicts.byNode(wave.id)) };
+  const isPacked = store.waves.isPacked(wave);
+  const marked = (output: OutputRef): OutputRef =>
+    store.outputs.sizeOf(output.sha256) === undefined ? { ...output, dropped: true } : output;
+  for (const result of isPacked ? state.steps.flatMap(({ results }) => results) : [])
+    result.outputs = result.outputs.map(marked);
+  const notes = isPacked ? [...outcome.notes, PACKED_NOTE] : outcome.notes;
+  return { state, judged: readWave(state, { ...outcome, notes }, store.verdicts.byNode(wave.id)) };
 }
 
 /** A wave holds all its results in memory, and they arrive with a copy of subject and conditions for each value. */

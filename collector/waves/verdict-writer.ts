@@ -15,6 +15,7 @@ import type { Role } from '../role.js';
 import type { Store } from '../store/store.js';
 import type { PendingVerdicts } from '../store/verdict-store.js';
 import { loadState } from './load-wave.js';
+import { packEarlierRechecks } from './pack-rechecks.js';
 
 /** A wave's findings, with the nodes that were judged. After a waiver, these are only the nodes that it names. */
 export interface WaveResult {
@@ -165,6 +166,7 @@ export class VerdictWriter {
       events.emit('verdict', wave);
     }
     store.waves.update(wave);
+    packEarlierRechecks(store, wave);
     store.verdicts.setPending(wave.id, undefined);
   }
 

@@ -13,6 +13,7 @@ import type { Fleet } from '../fleet.js';
 import type { Role } from '../role.js';
 import type { StoredEvent } from '../store/event-store.js';
 import type { Store } from '../store/store.js';
+import { withPackedNodes } from '../store/wave-store.js';
 import { loadEvents, loadState, ResultPool } from './load-wave.js';
 import { isUnsettled, lostStepFindings } from './lost-steps.js';
 import { hazardsSince, isHazard, loadStops } from './rack-hazards.js';
@@ -105,8 +106,9 @@ export class WaveQueue {
 
   submit({ definition, waivers = new Map(), previewId, ...wave }: NewWave): WaveRecord {
     const { store, clock, events } = this.uses;
+    const storable = withPackedNodes(definition);
     const record = store.transaction(() => {
-      const added = store.waves.add({ ...wave, createdAtMs: clock.nowMs() }, definition, previewId);
+      const added = store.waves.add({ ...wave, createdAtMs: clock.nowMs() }, storable, previewId);
       for (const [nodeId, own] of waivers) for (const waiver of own) store.waves.addWaiver(added.id, nodeId, waiver);
       return added;
     });
@@ -169,7 +171,7 @@ export class WaveQueue {
         assign: (nodeId, step) => fleet.assign(nodeId, { waveId, step }),
         isConnected: (nodeId) => fleet.isConnected(nodeId),
         saveSteps: (steps) => {
-          store.transaction(() => store.waves.saveSteps(waveId, steps));
+          store.waves.saveSteps(waveId, steps);
           events.emit('wave', wave.record);
         },
         saveResult: (result) => void store.results.add(result),
@@ -215,13 +217,12 @@ export class WaveQueue {
   /** A verdict depends on its evidence alone, so these are stored with the wave. */
   private freezeFindings({ record, definition, run }: ActiveWave): void {
     const lostOf = run?.state.rollbackMark === undefined ? undefined : lostStepFindings(this.uses.store, run.state);
-    let hasChanged = false;
     for (const node of definition.nodes) {
       const findings = [...this.uses.findingsAgainst(node.id), ...(lostOf?.(node) ?? [])];
-      hasChanged ||= findings.length > 0 || node.collectorFindings !== undefined;
+      if (findings.length === 0 && node.collectorFindings === undefined) continue;
       node.collectorFindings = findings.length > 0 ? findings : undefined;
+      this.uses.store.waves.saveNode(record.id, node);
     }
-    if (hasChanged) this.uses.store.waves.saveDefinition(record.id, definition);
   }
 
   private finish(record: WaveRecord): void {
@@ -294,7 +295,7 @@ export class WaveQueue {
       // What a retest carries over was measured on other GPUs.
       if (gpuIdsOf(node.inventory) !== gpuIdsOf(inventory)) node.retest = undefined;
       node.inventory = inventory;
-      this.uses.store.waves.saveDefinition(record.id, definition);
+      this.uses.store.waves.saveNode(record.id, node);
       this.reloadEvents(nodeId);
     }
   }

@@ -86,7 +86,8 @@ export class WaveViews {
         .filter(({ waveNumber }) => waveNumber > wave.number)
         .map(({ name, waveId, waveNumber, verdict }) => [name, { waveId, waveNumber, verdict }]),
     );
-    const outcome = store.waves.outcome(wave.id) ?? { findings: judged.findings.filter(hasFailed), notes: [] };
+    const outcome =
+      hasEnded && wave.startedAtMs !== undefined ? judged : { findings: judged.findings.filter(hasFailed), notes: [] };
     return {
       ...this.summary(wave),
       nowMs: clock.nowMs(),

@@ -25,6 +25,8 @@ export interface OutputRef {
   name: string;
   sha256: string;
   bytes: number;
+  /** Only in a report: the collector no longer has the text, as of a passed recheck that a later one has followed. */
+  dropped?: boolean;
 }
 
 export interface CheckResult {

@@ -23,6 +23,9 @@ export const waveRecordSchema = z.object({
 
 export type WaveRecord = z.output<typeof waveRecordSchema>;
 
+export const PACKED_NOTE =
+  "A later recheck has passed, so this one keeps all its results and verdicts, but not its tools' raw output.";
+
 /** What a wave is to do. Later changes to plans and policy do not reach it. */
 export interface WaveDefinition extends Pick<WaveState, 'plan' | 'policy' | 'nodes' | 'inherited'> {
   options: WaveOptions;

@@ -105,7 +105,8 @@ type None<T extends never> = T;
 
 /**
  * The model and the .proto files have the same fields, or else this does not compile and the error names the field.
- * No agent can state a `source` or a `nameOnNode`. A measurement is narrower in the model, since decoding leaves out one with no value or an unknown metric.
+ * No agent can state a `source`, a `nameOnNode` or that an output is `dropped`.
+ * A measurement is narrower in the model, since decoding leaves out one with no value or an unknown metric.
  * @public
  */
 export type ModelMatchesContract = None<
@@ -115,6 +116,6 @@ export type ModelMatchesContract = None<
   | Difference<AgentStatus, airworthy.v1.AgentStatus>
   | Exclude<
       Difference<CheckResult & Required<Pick<CheckResult, 'digests'>>, airworthy.v1.CheckResult>,
-      `.measurements[].${'metric' | 'value'}${string}`
+      `.measurements[].${'metric' | 'value'}${string}` | `.outputs[].dropped${string}`
     >
 >;

@@ -78,7 +78,11 @@ export function addWaveRoutes(
     response: ['text/plain'],
     handler: ({ params, caller }, reply) => {
       const output = store.outputs.get(params.sha256);
-      if (!output) throw new AirworthyError('not-found', 'no output has that hash');
+      if (!output)
+        throw new AirworthyError(
+          'not-found',
+          'no output has that hash. That of a passed recheck goes once a later one passes',
+        );
       if (!mayRead(caller.role, output)) throw new AirworthyError('forbidden', ONLY_FOR_OPERATORS);
       return reply.type('text/plain; charset=utf-8').send(output);
     },

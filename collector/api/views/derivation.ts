@@ -36,5 +36,6 @@ export function derivationOf(store: Store, stepId: string, nodeId: string, place
     const node = store.nodes.get(keeper.nodeId)?.name ?? keeper.nodeId;
     return keeper === own ? traced : { ...traced, keptBy: { node, outputs: keeper.outputs } };
   }
-  return untraced(measurement);
+  const isDropped = own.outputs.some(({ sha256 }) => store.outputs.sizeOf(sha256) === undefined);
+  return isDropped ? { sentence: "The collector does not have the tool's output.", marks: [] } : untraced(measurement);
 }

@@ -79,52 +79,26 @@ const findings = `
   CREATE INDEX finding_occurrences_by_finding ON finding_occurrences (finding_id);
 `;
 
-/** Baselines, trends and their points become one history. The old table of baselines only said which values are peers. */
+/** Baselines, trends and their points become one history, which `packVersion1` fills. */
 const measurements = `
-  CREATE TABLE part_series (
+  CREATE TABLE parts (id INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, node_id TEXT NOT NULL, subjects TEXT NOT NULL);
+  CREATE INDEX parts_by_node ON parts (node_id);
+  CREATE TABLE part_layouts (id INTEGER PRIMARY KEY, columns TEXT NOT NULL);
+  CREATE TABLE rechecked_layouts (position INTEGER PRIMARY KEY AUTOINCREMENT, layout_id INTEGER NOT NULL UNIQUE);
+  CREATE TABLE part_passes (
     id INTEGER PRIMARY KEY,
-    subject_id TEXT NOT NULL,
-    cohort TEXT NOT NULL,
-    node_id TEXT NOT NULL,
-    slot TEXT,
-    metric TEXT NOT NULL,
-    labels TEXT,
-    UNIQUE (subject_id, cohort)
-  );
-  CREATE INDEX part_series_by_node ON part_series (node_id);
-  CREATE INDEX part_series_by_cohort ON part_series (cohort);
-  INSERT INTO part_series
-  SELECT max(id), subject_id, cohort, node_id, baseline ->> '$.measurement.subject.slot',
-    baseline ->> '$.measurement.metric', baseline -> '$.measurement.labels'
-  FROM trends GROUP BY subject_id, cohort;
-
-  CREATE TABLE part_measurements (
-    id INTEGER PRIMARY KEY,
-    series_id INTEGER NOT NULL,
-    at_ms REAL NOT NULL,
+    part_id INTEGER NOT NULL,
+    is_baseline INTEGER NOT NULL,
     wave_id TEXT NOT NULL,
-    value REAL NOT NULL,
-    observed_seconds REAL,
-    stack TEXT NOT NULL,
-    is_peer INTEGER NOT NULL,
-    baseline TEXT
+    layout_id INTEGER NOT NULL,
+    pass TEXT NOT NULL,
+    UNIQUE (part_id, is_baseline, wave_id, layout_id)
   );
-  CREATE UNIQUE INDEX part_measurements_by_series ON part_measurements (series_id, at_ms, baseline IS NULL);
-  CREATE INDEX part_baselines ON part_measurements (series_id) WHERE baseline IS NOT NULL;
-  INSERT OR IGNORE INTO part_measurements
-  SELECT NULL, part_series.id, baseline ->> 'atMs', baseline ->> 'waveId', baseline ->> '$.measurement.value',
-    baseline ->> '$.measurement.observedSeconds', baseline ->> 'stack', 1, baseline
-  FROM trends JOIN part_series USING (subject_id, cohort) ORDER BY trends.id;
-  INSERT OR IGNORE INTO part_measurements
-  SELECT NULL, part_series.id, point.at_ms, point.wave_id, value, passed.measurement ->> 'observedSeconds', stack,
-    passed.position IS NOT NULL, NULL
-  FROM trend_points AS point JOIN trends ON trends.id = trend_id JOIN part_series USING (subject_id, cohort)
-  LEFT JOIN baselines AS passed ON passed.subject_id = trends.subject_id AND passed.wave_id = point.wave_id
-    AND passed.measurement ->> 'metric' = metric AND passed.measurement ->> 'value' = value
-  ORDER BY point.at_ms;
-  DROP TABLE baselines;
-  DROP TABLE trends;
-  DROP TABLE trend_points;
+  CREATE INDEX part_passes_by_layout ON part_passes (layout_id);
+  CREATE TABLE part_measurements (
+    part_id INTEGER NOT NULL, at_ms REAL NOT NULL, wave_id TEXT NOT NULL, numbers BLOB NOT NULL,
+    PRIMARY KEY (part_id, at_ms, wave_id)
+  ) WITHOUT ROWID;
 
   CREATE TABLE digest_baselines (
     position INTEGER PRIMARY KEY,
@@ -132,7 +106,7 @@ const measurements = `
     cohort TEXT NOT NULL,
     simulated INTEGER NOT NULL,
     wave_id TEXT NOT NULL,
-    digests TEXT NOT NULL,
+    document_id INTEGER NOT NULL,
     UNIQUE (subject_id, cohort, simulated)
   );
   CREATE INDEX digest_baselines_by_cohort ON digest_baselines (cohort);
@@ -214,6 +188,20 @@ const jobs = `
 const waves = `
   ALTER TABLE waves ADD COLUMN preview_id TEXT;
   CREATE UNIQUE INDEX waves_by_preview ON waves (preview_id) WHERE preview_id IS NOT NULL;
+  CREATE INDEX waves_unfinished ON waves (number) WHERE state IN ('queued', 'running');
+  CREATE INDEX waves_but_rechecks ON waves (number) WHERE purpose != 'recheck';
+  CREATE INDEX waves_by_first ON waves (retest_of) WHERE retest_of IS NOT NULL;
+  CREATE TABLE documents (id INTEGER PRIMARY KEY, sha256 BLOB NOT NULL UNIQUE, brotli BLOB NOT NULL);
+  ALTER TABLE wave_definitions RENAME TO old_definitions;
+  CREATE TABLE wave_definitions (
+    wave_id TEXT PRIMARY KEY, plan_id INTEGER NOT NULL, policy_id INTEGER NOT NULL, rest BLOB NOT NULL
+  ) WITHOUT ROWID;
+  CREATE TABLE wave_nodes (
+    position INTEGER PRIMARY KEY, wave_id TEXT NOT NULL, id TEXT NOT NULL, nodes BLOB NOT NULL, UNIQUE (wave_id, id)
+  );
+  CREATE TABLE packed_waves (number INTEGER PRIMARY KEY, base_number INTEGER, body BLOB NOT NULL);
+  ALTER TABLE outputs ADD COLUMN is_shared INTEGER NOT NULL DEFAULT 1;
+  ALTER TABLE certificate_files ADD COLUMN rules_id INTEGER;
 `;
 
 export const version2 = waves + findings + measurements + state + jobs + identity + access;

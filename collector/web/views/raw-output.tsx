@@ -73,7 +73,12 @@ function Output({ output, marks, startsOpen }: { output: OutputRef; marks: Marks
       <summary>
         <code>{output.name}</code> <span class="quiet unbroken">{formatValue(output.bytes, 'bytes')}</span>
       </summary>
-      {isOpen && <OutputText output={output} marks={marks} />}
+      {isOpen && output.dropped && (
+        <Empty>
+          A later recheck has passed, so this output is no longer kept. Its SHA-256 was <code>{output.sha256}</code>.
+        </Empty>
+      )}
+      {isOpen && !output.dropped && <OutputText output={output} marks={marks} />}
     </details>
   );
 }

@@ -85,6 +85,9 @@ test('baselines of version 1 keep their rechecks across a renewal, and the last 
     nodeId: 'n1',
     waveId,
     atMs,
+    check: 'gpu.hbm-bandwidth',
+    origin: 'burn-in',
+    simulated: false,
     stack: 'driver 1',
     measurement: measurement(value),
   });

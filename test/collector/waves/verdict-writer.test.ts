@@ -32,10 +32,16 @@ function assertStoredOnce(fleet, wave) {
   const { store, monitor, fleet: nodes } = fleet.collector;
   assert.deepEqual([wave.state, wave.verdicts], ['done', { pass: NODES - 1, fail: 1, incomplete: 0 }]);
   assert.equal(store.certificates.find({ standing: 'current' }).length, NODES - 1);
-  const rows = 'part_series JOIN part_measurements ON series_id = part_series.id';
-  const sizes = `count(DISTINCT size) FROM (SELECT count(*) AS size FROM ${rows} GROUP BY node_id)`;
-  const withBaselines = `count(DISTINCT node_id) FROM ${rows} WHERE baseline IS NOT NULL`;
-  assert.deepEqual([count(fleet, sizes), count(fleet, withBaselines)], [1, NODES - 1]);
+  const sizes = nodes
+    .list()
+    .map(({ id, inventory }) => [
+      store.measurements.ofSubject(inventory.gpus[0].uuid).length,
+      store.measurements.trendsOfNode(id).length > 0,
+    ]);
+  assert.deepEqual(
+    sizes,
+    sizes.map((_, place) => [2, place !== 16]),
+  );
   assert.deepEqual(
     monitor.findings({ state: 'all' }).map(({ nodes, returns }) => [nodes, returns]),
     [[['sim-017'], 0]],

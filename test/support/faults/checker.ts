@@ -1,10 +1,12 @@
 // Reads the collector's files as docs/internals/protocol.md describes them, with none of the product's code.
+
 import assert from 'node:assert/strict';
 import { createHash } from 'node:crypto';
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { inflateRawSync } from 'node:zlib';
 import Database from 'better-sqlite3';
+import { unpack } from '../../../collector/store/packed-json.js';
 import { columnsOf, messageOf, outputOf } from './content.js';
 
 export function select(path, sql) {
@@ -65,7 +67,7 @@ export function readStore(dataDir) {
   let resultsWithoutOutput = 0;
   for (const row of main('SELECT * FROM results')) {
     const number = Number(row.step_id.slice(4));
-    const output = outputs.get(JSON.parse(row.result).outputs[0].sha256);
+    const output = outputs.get(unpack(row.result).outputs[0].sha256);
     if (output) assert.ok(inflateRawSync(output).equals(outputOf(number)), 'an output was altered');
     else resultsWithoutOutput++;
     note('result', number, row.node_id);

@@ -1,11 +1,11 @@
 import { posix } from 'node:path';
 import { type CheckContext, defineRunner } from '../../../agent/checks/check-runner.js';
 import { missingTools } from '../../../agent/checks/find-tool.js';
-import { isGuest } from '../../../agent/checks/node-facts.js';
+import { isGuest, nodeFact } from '../../../agent/checks/node-facts.js';
 import { type Files, readAttribute } from '../../../agent/host/files.js';
 import { compareNames } from '../../../shared/collections.js';
 import type { Measurement } from '../../../shared/model/measurement.js';
-import { nodeSubject, partSubject, type Subject } from '../../../shared/model/subject.js';
+import { partSubject, type Subject } from '../../../shared/model/subject.js';
 import { nvmeSmartCommands, readSmartLog } from '../tools/nvme-smart.js';
 import { storageDevices } from './check.js';
 
@@ -77,7 +77,8 @@ export const storageDevicesRunner = defineRunner({
     const { host, report, nodeId, settings } = context;
     const drives = await localDrives(host.files);
     const expected = settings.storage.drives?.toString();
-    report.fact({ name: 'drive_count', subject: nodeSubject(nodeId), value: String(drives.length), expected });
+    // Another model of server has another number of bays.
+    nodeFact(context, 'drive_count', String(drives.length), { expected, cohort: context.inventory.product });
     for (const name of drives) {
       const read = (file: string): Promise<string | undefined> =>
         readAttribute(host.files, `${CONTROLLERS}/${name}/${file}`);

@@ -1,4 +1,6 @@
 import { z } from 'zod';
+import { MIN_PEERS } from '../../../shared/analysis/levels.js';
+import { median } from '../../../shared/analysis/statistics.js';
 import { type Conclusion, defineCheck, type PastStep } from '../../../shared/checks/descriptor.js';
 import { groupBy } from '../../../shared/collections.js';
 import { formatValue } from '../../../shared/format.js';
@@ -22,9 +24,12 @@ import {
 const FAIR_SCALING = 0.7;
 /** A total this far under the peak has begun to fall, and is not noise. */
 const FALLING_SHARE = 0.9;
+/** A client under this share of the others' rate is slow. Peer statistics flag the same loss in any cohort. */
+const SLOW_SHARE = 0.6;
+const OPERATIONS = ['read', 'write'] as const;
 const TOTAL_TARGETS = { read: 'totalRead', write: 'totalWrite' } as const;
 
-type Operation = keyof typeof TOTAL_TARGETS;
+type Operation = (typeof OPERATIONS)[number];
 type Value = Omit<Measurement, 'subject' | 'conditions'>;
 
 /** The given counts, then doubling, and last the whole wave. */
@@ -72,38 +77,27 @@ function concludeMount(mount: string, rounds: readonly Client[][]): Conclusion[]
   const everyone = rounds.at(-1) ?? [];
   const [first] = everyone;
   if (!first) return [];
-  const values = [...curveValues(rounds, 'read'), ...curveValues(rounds, 'write')];
+  const values = OPERATIONS.flatMap((operation) => curveValues(rounds, operation));
   const p99 = mergedP99(everyone, 'latency');
   const labels = { kind: first.kind, clients: String(everyone.length) };
   if (p99) values.push({ metric: 'storage_read_p99_seconds', value: p99, labels, expected: first.targets.latency });
 
   const conditions = { tool: 'fio' };
   const nodeIds = everyone.map(({ nodeId }) => nodeId);
-  const shared = values.map((value) => {
+  return values.map((value) => {
     const note = [value.note, heldBackNote(nodeIds.length)].filter(Boolean).join(' ');
     return { nodeIds, measurement: { ...value, subject: storageSystemSubject(mount), conditions, note } };
   });
-  const alone = rounds.filter((clients) => clients.length === 1).flat();
-  const own = alone.flatMap(({ nodeId, runs, targets }) =>
-    Object.keys(TOTAL_TARGETS).map(
-      (operation): Conclusion => ({
-        nodeIds: [nodeId],
-        measurement: {
-          metric: 'storage_bandwidth_bytes_per_second',
-          subject: partSubject('mount', nodeId, mount),
-          value: runs[operation]?.bytesPerSecond ?? 0,
-          expected: targets[operation],
-          labels: { operation },
-          conditions,
-        },
-      }),
-    ),
-  );
-  return [...shared, ...own];
 }
 
-function conclude(steps: readonly PastStep[]): Conclusion[] {
-  const rounds = steps.flatMap((step) => [...clientsOf(step)]);
+/** The steps up to the whole wave's. Those after it only measure a slow client again, alone. */
+function curveSteps(steps: readonly PastStep[]): PastStep[] {
+  const largest = Math.max(...steps.map(({ nodeIds }) => nodeIds.length));
+  return steps.slice(0, steps.findLastIndex(({ nodeIds }) => nodeIds.length === largest) + 1);
+}
+
+function concludeCurves(steps: readonly PastStep[]): Conclusion[] {
+  const rounds = curveSteps(steps).flatMap((step) => [...clientsOf(step)]);
   return [...groupBy(rounds, ([mount]) => mount)].flatMap(([mount, own]) => {
     // Where a lost client leaves two rounds of one size, the later one stands.
     const byCount = new Map(own.map(([, clients]) => [clients.length, clients]));
@@ -112,6 +106,55 @@ function conclude(steps: readonly PastStep[]): Conclusion[] {
       [...byCount.values()].sort((left, right) => left.length - right.length),
     );
   });
+}
+
+interface SlowClient {
+  nodeId: string;
+  operation: Operation;
+  /** The median of the other clients' rates. */
+  others: number;
+}
+
+/** For a wave that is too small for peer statistics: the clients that were far behind the others while all ran. */
+function slowClients(steps: readonly PastStep[]): SlowClient[] {
+  const last = curveSteps(steps).at(-1);
+  const groups = last ? [...clientsOf(last).values()].filter(({ length }) => length > 1 && length < MIN_PEERS) : [];
+  return groups.flatMap((clients) =>
+    clients.flatMap((client) =>
+      OPERATIONS.flatMap((operation) => {
+        const others = median(clients.filter((one) => one !== client).map((one) => totalOf([one], operation)));
+        return totalOf([client], operation) < SLOW_SHARE * others ? { nodeId: client.nodeId, operation, others } : [];
+      }),
+    ),
+  );
+}
+
+/**
+ * Busy storage may share its rate unevenly, so a small share blames no client. One that is as slow with the storage
+ * to itself has no such excuse. The site's target for one client decides, where there is one.
+ */
+function concludeLoneClients(steps: readonly PastStep[]): Conclusion[] {
+  const slow = slowClients(steps);
+  const lone = steps.flatMap((step) => [...clientsOf(step).values()].filter(({ length }) => length === 1).flat());
+  return [...new Map(lone.map((client) => [client.nodeId, client])).values()].flatMap((client) =>
+    OPERATIONS.map((operation): Conclusion => {
+      const { nodeId, mount, targets } = client;
+      const others = slow.find((one) => one.nodeId === nodeId && one.operation === operation)?.others;
+      const note =
+        others &&
+        `It ran alone. The other clients got ${formatValue(others, 'bytes_per_second')} each while all ran together.`;
+      const measurement: Measurement = {
+        metric: 'storage_bandwidth_bytes_per_second',
+        subject: partSubject('mount', nodeId, mount),
+        value: totalOf([client], operation),
+        expected: targets[operation] ?? (others && SLOW_SHARE * others),
+        labels: { operation },
+        conditions: { tool: 'fio' },
+        note: note || undefined,
+      };
+      return { nodeIds: [nodeId], measurement };
+    }),
+  );
 }
 
 /** The gate asks only a node's last step to finish, and a hang at a smaller count is a hole in the curve. */
@@ -207,10 +250,16 @@ export const storageScaling = defineCheck({
   nextRound({ parameters, nodes, steps }) {
     const largest = Math.max(0, ...steps.map(({ nodeIds }) => nodeIds.length));
     const count = clientCounts(parameters.clients, nodes.length).find((candidate) => candidate > largest);
-    if (count === undefined) return [];
+    if (count === undefined) {
+      const slow = slowClients(steps).map(({ nodeId }) => nodeId);
+      const hasRunAlone = (id: string): boolean =>
+        steps.some(({ nodeIds }) => nodeIds.length === 1 && nodeIds[0] === id);
+      const next = nodes.find(({ id }) => slow.includes(id) && !hasRunAlone(id));
+      return next ? [{ nodeIds: [next.id] }] : [];
+    }
     // Spread over the fleet, so that one leaf's uplinks do not shape the curve.
     const chosen = Array.from({ length: count }, (_, index) => nodes[Math.floor((index * nodes.length) / count)]);
     return [{ nodeIds: chosen.flatMap((node) => node?.id ?? []) }];
   },
-  conclude: ({ steps }) => [...conclude(steps), ...concludeUnfinished(steps)],
+  conclude: ({ steps }) => [...concludeCurves(steps), ...concludeLoneClients(steps), ...concludeUnfinished(steps)],
 });

@@ -212,6 +212,17 @@ test('a failing, narrow or missing drive is named; an unread SMART log never pas
   assertIncomplete(await check(first(({ processes }) => processes.remove('nvme'))), /Install nvme-cli/);
 });
 
+test('drives are counted against servers of the same model', async () => {
+  const prepare = (world) => {
+    world.settingsOf = (name) => ({ name });
+    for (const { files } of world.nodes.slice(0, 2)) files.removeNow('/sys/class/nvme/nvme3');
+    world.nodes[0].inventoryOverrides.product = 'Three bays';
+  };
+  const { nodes } = await runSimulated('storage.devices', { nodeCount: 4, prepare });
+  assertFails(nodes[1], ['count'], /is 3, while 2 of 3 nodes have 4/);
+  assertPasses(...nodes.toSpliced(1, 1));
+});
+
 test('the SMART log reads alike in the forms that nvme-cli prints', () => {
   const log = readSmartLog('{\n"critical_warning":{"value":5},\n"percent_used":12,\n"media_errors":"1,204"\n}');
   assert.deepEqual([log.criticalWarning, log.warnings.length, log.mediaErrors, log.wearRatio], [5, 2, 1204, 0.12]);

@@ -5,6 +5,7 @@ import { withoutFallback } from '../../../subsystems/storage/gds-throughput/plat
 import { gdscheck } from '../../../subsystems/storage/gds-throughput/simulation.js';
 import { clientCounts } from '../../../subsystems/storage/scaling/check.js';
 import { fio } from '../../../subsystems/storage/simulation/fio.js';
+import { storageOf } from '../../../subsystems/storage/simulation/storage-system.js';
 import { runSimulated } from '../../support/run-check.js';
 import {
   assertFails,
@@ -48,6 +49,38 @@ for (const [fault, check, rules, message, nodeCount = 3] of [
     assertPasses(...nodes.toSpliced(1, 1));
   });
 }
+
+test('in a wave too small for peers, a slow client fails alone, with or without a target', async () => {
+  const untargeted = (world) => {
+    const settingsOf = world.settingsOf.bind(world);
+    world.settingsOf = (name) => {
+      const settings = settingsOf(name);
+      delete settings.storage.mounts.data.targets;
+      return settings;
+    };
+  };
+  for (const [nodeCount, slow, prepare] of [
+    [4, 1],
+    [2, 1, untargeted],
+    [3, 0, untargeted],
+  ]) {
+    const { nodes } = await run('storage.scaling', { nodeCount, faults: [`slow-client@sim-00${slow + 1}`], prepare });
+    assertFails(nodes[slow], ['alone'], prepare ? /\(read\) 2\d.*, not 26/ : /\(read\) 2\d.*, not 40 GB/);
+    assertPasses(...nodes.toSpliced(slow, 1));
+  }
+});
+
+test('a client that is slow only beside others is not blamed in a small wave', async () => {
+  const prepare = (world) => {
+    const storage = storageOf(world);
+    const fair = storage.rateOf.bind(storage);
+    storage.rateOf = (node, direction) =>
+      fair(node, direction) * (node.index === 1 && storage.streams[direction].size > 1 ? 0.5 : 1);
+  };
+  const { nodes } = await run('storage.scaling', { nodeCount: 4, prepare });
+  assertPasses(...nodes);
+  assert.equal(nodes[1].evidence.results.length, 2);
+});
 
 for (const [fault, check, rules, message, options] of [
   [

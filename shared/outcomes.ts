@@ -4,6 +4,7 @@ import type { CellState } from './api/states.js';
 import type { CheckCounts, NodeReport, WaiverView } from './api/views.js';
 import { groupBy, sum, unique } from './collections.js';
 import { formatNumber } from './format.js';
+import { countsAsComplete } from './gate/evidence.js';
 import { splitWaived, waivedStateOf } from './gate/judge-node.js';
 
 /** In the order in which they are shown. */
@@ -39,8 +40,7 @@ export function outcomeOf(
   if (!status && !hasEnded) return 'pending';
   if (statuses.every((one) => one === 'never-run') && !evidence.conclusions.some(isOwn)) return 'not-run';
   if (status === 'not-applicable') return 'not applicable';
-  const isListed = evidence.plan.checks.some(({ id, unsupported }) => id === entryId && unsupported === 'listed');
-  const isWhole = !status || status === 'completed' || (status === 'unsupported' && isListed);
+  const isWhole = !status || countsAsComplete(evidence.plan, entryId, status);
   return isWhole && !effects.includes('incomplete') ? 'pass' : 'incomplete';
 }
 

@@ -1,7 +1,7 @@
 import type { NodeEvent } from '../model/event.js';
 import type { Finding } from '../model/finding.js';
 import type { Fact, Measurement } from '../model/measurement.js';
-import type { CheckResult } from '../model/result.js';
+import type { CheckResult, ResultStatus } from '../model/result.js';
 import type { Policy } from '../model/rule.js';
 import type { Waiver } from '../model/schemas.js';
 import type { Plan } from '../plans/plan.js';
@@ -94,8 +94,13 @@ export function majorityKey(entry: string, { name, cohort }: Fact): string {
   return [entry, name, cohort].join('|');
 }
 
-/** A result's notes, and those of its problems that no finding tells, each after its entry's id. */
+/** Whether a result lets its node pass: it completed, or it is unsupported in an entry that the plan lets be so. */
+export function countsAsComplete({ checks }: Plan, entryId: string, status: ResultStatus): boolean {
+  const isListed = (): boolean => checks.some(({ id, unsupported }) => id === entryId && unsupported === 'listed');
+  return status === 'completed' || (status === 'unsupported' && isListed());
+}
+
+/** A result's notes, and those of its problems that no finding reports, each after its entry's id. */
 export function remarksOf({ plan }: Evidence, { entry, status, notes, problems }: CheckResult): string[] {
-  const isListed = plan.checks.some(({ id, unsupported }) => id === entry && unsupported);
-  return [...notes, ...(status === 'completed' || isListed ? problems : [])].map((note) => `${entry}: ${note}`);
+  return [...notes, ...(countsAsComplete(plan, entry, status) ? problems : [])].map((note) => `${entry}: ${note}`);
 }

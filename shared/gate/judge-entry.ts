@@ -10,7 +10,7 @@ import { judgeFact } from '../rules/fact.js';
 import { judgeByLimits, judgeByPeers, measurementsFor, wordingOf } from '../rules/measurement.js';
 import { isEvidence, judgeVotes } from '../rules/vote.js';
 import type { Evidence, ReferenceSet } from './evidence.js';
-import { cohortKey, decidingValues, majorityKey } from './evidence.js';
+import { cohortKey, countsAsComplete, decidingValues, majorityKey } from './evidence.js';
 
 type Basis = Pick<Evidence, 'node' | 'policy' | 'reference'>;
 type Values = Pick<CheckResult, 'measurements' | 'facts' | 'digests'> & { stepId?: string };
@@ -155,8 +155,8 @@ export function judgeEntry(evidence: Evidence, entry: PlanEntry): Finding[] {
 
   const status = last?.status ?? (values.measurements.length > 0 ? 'completed' : 'never-run');
   if (status === 'not-applicable') return findings;
-  const isListed = status === 'unsupported' && entry.unsupported === 'listed';
-  if (status !== 'completed' && !isListed) findings.push(notCompleted(evidence, entry, status, last));
+  if (status !== 'completed' && !countsAsComplete(evidence.plan, entry.id, status))
+    findings.push(notCompleted(evidence, entry, status, last));
   const rules = contexts(evidence, entry, last?.stepId);
   const watchesEvents = rules.some(({ rule }) => rule.type === 'event');
   const lost =

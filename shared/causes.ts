@@ -1,4 +1,4 @@
-import { checks } from './catalogue.js';
+import { checks, eventKinds } from './catalogue.js';
 import { unique } from './collections.js';
 import type { Cause, Effect, Finding, PlacedFinding } from './model/finding.js';
 import { severityOf } from './model/finding.js';
@@ -82,6 +82,18 @@ function standsOut({ kind }: Finding): boolean {
   return kind === 'peer' || kind === 'drift';
 }
 
+/** A hazard stops the load of its whole rack. This finds the one that a stopped check quotes as its reason. */
+export function hazardFinder<F extends Finding>(findings: readonly F[]): (finding: Finding) => F | undefined {
+  const hazards = findings.flatMap((hazard) => {
+    const rule =
+      hazard.kind === 'event' && hazard.effect === 'fail' ? checks.get(hazard.check)?.rules[hazard.rule] : undefined;
+    if (rule?.type !== 'event' || !eventKinds.get(rule.kind)?.stopsRackLoad) return [];
+    return { hazard, quote: `: ${hazard.message.replace(/ \(\d+ times\)\.$/, '.')}` };
+  });
+  return ({ kind, message }) =>
+    kind === 'missing' ? hazards.find(({ quote }) => message.includes(quote))?.hazard : undefined;
+}
+
 /** The order in which findings may be causes. Of equals the older stays the cause, so that its alert goes on. */
 function byPrecedence(left: PlacedFinding, right: PlacedFinding): number {
   // Heat at the inlet explains more than a GPU's heat does, and that explains more than what follows from it.
@@ -108,6 +120,7 @@ export function findCauses<F extends PlacedFinding>(
   domainOf?: (nodeId: string, domain: Domain) => string | undefined,
 ): Map<F, F[]> {
   const causeOf = new Map<F, F>();
+  const hazardOf = hazardFinder(findings);
   const earlierOnNode = new Map<string, { finding: F; nodeIds: ReadonlySet<string> }[]>();
   const latestInDomain = new Map<string, F>();
   const domainKeyOf = (finding: F): string | undefined => {
@@ -126,7 +139,8 @@ export function findCauses<F extends PlacedFinding>(
       const isCovered = hasOnset(earlier) || finding.nodeIds.every((id) => nodeIds.has(id));
       return isCovered && explainsAsWhole(earlier, finding);
     });
-    const related = onNode?.finding ?? (inDomain && areTogether(inDomain, finding) ? inDomain : undefined);
+    const related =
+      hazardOf(finding) ?? onNode?.finding ?? (inDomain && areTogether(inDomain, finding) ? inDomain : undefined);
     causeOf.set(finding, (related && causeOf.get(related)) ?? finding);
     if (domainKey) latestInDomain.set(domainKey, finding);
     // What a wide cause explains says nothing more about its part, whose other faults must stay in sight.

@@ -34,7 +34,8 @@ export function loadStops(fleet: Fleet, nodes: readonly WaveNode[], hazards: Sto
     const domain = source.rack === undefined ? 'nvlink' : 'rack';
     const rack = fleet.domainOf(nodeId, domain);
     const sharesRack = (id: string): boolean => rack !== undefined && fleet.domainOf(id, domain) === rack;
-    const problem = `Load was stopped${source.rack ? ` in ${source.rack}` : ''}: on ${source.name}, ${message}.`;
+    // It ends in the words of the hazard's own finding, by which `hazardFinder` groups the two.
+    const problem = `Load was stopped${source.rack ? ` in ${source.rack}` : ''}: ${source.name} ${message}.`;
     for (const { id } of nodes) if (id === nodeId || sharesRack(id)) stops.set(id, problem);
   }
   return stops;

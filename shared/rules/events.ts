@@ -45,11 +45,14 @@ export function eventFinding(
   const what = listed
     ? `${eventKinds.get(kind)?.codeName ?? kind} ${code}, ${listed.meaning}`
     : message.slice(0, MAX_QUOTED_CHARACTERS);
+  // A sensor's own message often begins with its name.
+  const isNamed = subject.kind === 'component' && [' ', ':'].some((next) => what.startsWith(subject.label + next));
+  const lead = isNamed ? node.name : `${describeSubject(node.name, subject)}:`;
   return findingOf(context, {
     kind: 'event',
     effect: effectOfEvent(rule, event) as Effect,
     subject,
-    message: `${describeSubject(node.name, subject)}: ${what.trim().replace(/\.$/, '')}${times > 1 ? ` (${times} times)` : ''}.`,
+    message: `${lead} ${what.trim().replace(/\.$/, '')}${times > 1 ? ` (${times} times)` : ''}.`,
     action: listed?.action ?? rule.action,
     remedy: (listed ?? rule).remedy ?? 'inspect',
     evidence: { stepIds: [], eventIds: eventIds.slice(0, MAX_EVENT_IDS) },

@@ -1,4 +1,5 @@
 import { checks } from '../catalogue.js';
+import { hazardFinder } from '../causes.js';
 import { groupBy, unique } from '../collections.js';
 import { formatCount } from '../format.js';
 import { COMPLETION_RULE } from '../gate/judge-entry.js';
@@ -117,10 +118,12 @@ export function findingsOfWave({ cohorts, reference }: WaveEvidence, nodes: read
     withUnreachedOnce(judged).map((finding) => ({ ...finding, nodeIds: [judged.node.id] })),
   );
   const own = all.filter(({ subject }) => !isShared(subject));
+  // Checks that a hazard stopped are no set-up problem, however many nodes they are on.
+  const stopped = new Set(nodesOf(own.filter(hazardFinder(own))));
   const wide = [
     ...mergeCopies(all.filter(({ subject }) => isShared(subject))),
     ...commonFindings(
-      own,
+      own.filter(({ kind, nodeIds: [id = ''] }) => kind !== 'missing' || !stopped.has(id)),
       nodes.map(({ node }) => node),
     ),
     ...shapeFindings(cohorts, reference),

@@ -30,8 +30,14 @@ test("a leak ends a wave's load in its rack, also across a restart of the collec
     assert.deepEqual([leaking, neighbour], ['fail', 'incomplete']);
     const { findings } = fleet.collector.waves.nodeReport(id, 'sim-003');
     assert.equal(findings.length, 3);
-    for (const { message } of findings)
-      assert.match(message, /in rack-01: on sim-002, ColdPlate_0 detects a coolant leak/);
+    for (const { message } of findings) assert.match(message, /in rack-01: sim-002 ColdPlate_0 detects a coolant leak/);
+    for (const causes of [wave.findings, fleet.collector.monitor.findings()]) {
+      assert.deepEqual(
+        causes.map(({ rule }) => rule),
+        ['leak'],
+      );
+      assert.match(causes[0].message, /^sim-002 ColdPlate_0 detects a coolant leak/);
+    }
   }));
 
 test('a leak on a node outside the wave stops it too, and partners in another rack run again without blame', () =>

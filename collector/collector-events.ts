@@ -12,7 +12,7 @@ import type { StoredBlock } from './store/samples/stored-block.js';
 import type { FencedBy } from './store/succession-store.js';
 
 /**
- * What has just happened. Listeners run before ingest acknowledges, so they only steer running waves, or wake a
+ * What has just happened. Listeners run while the inbox is filed, so they only steer running waves, or wake a
  * consumer that then follows the store by its own cursor. Nothing that must be stored depends on a listener,
  * since a crash can fall between a commit and its event. A node's events come once, in the order that it sent them.
  */

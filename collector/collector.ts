@@ -6,7 +6,7 @@ import type { Logger } from '../shared/logger.js';
 import type { Finding } from '../shared/model/finding.js';
 import type { Policy } from '../shared/model/rule.js';
 import { resolvePolicy } from '../shared/policy/policy.js';
-import type { Clock } from '../shared/time/clock.js';
+import { type Clock, systemClock } from '../shared/time/clock.js';
 import { splitAddress } from '../shared/wire/join-token.js';
 import { Authority } from './access/authority.js';
 import { Certificates } from './certificates/certificates.js';
@@ -26,7 +26,7 @@ import { IngestServer } from './sources/agents/ingest-server.js';
 import { PrometheusSource } from './sources/prometheus/prometheus-source.js';
 import { unsetPrometheus } from './sources/prometheus/unset-source.js';
 import { refuseUnpromoted } from './store/promotion.js';
-import { Retention } from './store/samples/retention.js';
+import { largestSegmentBytes, Retention } from './store/samples/retention.js';
 import { Store } from './store/store.js';
 import { VerdictWriter } from './waves/verdict-writer.js';
 import { WaveQueue } from './waves/wave-queue.js';
@@ -102,15 +102,18 @@ export class Collector {
       clock,
       logger,
       durable: settings.fsync,
+      threaded: clock === systemClock,
+      largestSegmentBytes: largestSegmentBytes(settings.retention),
       quota: settings.quota,
       standbys: settings.grpc.standbys,
       certificateLifetimeMs: settings.grpc.certificateLifetime * 1000,
       events,
     });
-    this.retention = new Retention({ stores: store, settings: settings.retention, logger });
+    this.retention = new Retention({ stores: store, settings: settings.retention, ingest: this.ingest, logger });
     this.remoteWriters = settings.remoteWrite.map((target) => new RemoteWriter({ stores: store, target, logger }));
     const source = settings.sources.prometheus;
-    this.prometheus = source && new PrometheusSource({ store, settings: source, events, clock, logger });
+    this.prometheus =
+      source && new PrometheusSource({ store, settings: source, ingest: this.ingest, events, clock, logger });
     const fleet = new Fleet(store, [this.prometheus ?? unsetPrometheus(store.nodes), this.ingest], events);
     const certificates = new Certificates({ settings, store, clock, logger });
     const verdictWriter = new VerdictWriter({
@@ -219,8 +222,7 @@ export class Collector {
     await this.prometheus?.stop();
     await this.jobWatch.stop();
     await this.monitor.stop();
-    await this.ingest.close();
     await Promise.all([this.retention, ...this.remoteWriters].map((job) => job.stop()));
-    this.store.close();
+    await this.ingest.close().finally(() => this.store.close());
   }
 }

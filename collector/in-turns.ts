@@ -3,14 +3,14 @@ import type { Sliced } from '../shared/sliced.js';
 import type { Clock } from '../shared/time/clock.js';
 
 export interface TurnOptions {
-  /** In real time, since it is ingest, on the same thread, that must not wait. */
+  /** In real time, since it is the API and the filing of agents' records that must not wait. */
   turnMs?: number;
   /** Runs each turn, as a transaction does. */
   around?<T>(turn: () => T): T;
   signal?: AbortSignal;
 }
 
-/** Does long work on the thread that acknowledges, giving it up every few milliseconds. A simulated clock stands still. */
+/** Does long work on the main thread, giving it up every few milliseconds. A simulated clock stands still. */
 export async function inTurns<T>(clock: Clock, work: Sliced<T>, options: TurnOptions = {}): Promise<T> {
   const { turnMs = 5, around = (turn) => turn(), signal } = options;
   const turn = (): IteratorResult<unknown, T> => {

@@ -22,6 +22,9 @@ export interface Peer {
   renewAtMs: number;
 }
 
+/** The parts of a certificate that say who its holder is. */
+export type ShownCertificate = Pick<PeerCertificate, 'subject' | 'issuer' | 'valid_to'>;
+
 export interface AdmissionOptions {
   stores: IngestStores;
   authority: Authority;
@@ -101,7 +104,7 @@ export class Admission {
   }
 
   /** `certificate` is absent unless TLS found it valid and signed by our CA. */
-  authenticate(certificate: PeerCertificate | undefined): Peer {
+  authenticate(certificate: ShownCertificate | undefined): Peer {
     const expiresAtMs = Date.parse(certificate?.valid_to ?? '');
     const { authority, certificateLifetimeMs } = this.options;
     const authorityPin = certificate && authority.pinOfIssuer(certificate);

@@ -101,7 +101,7 @@ export class Authority extends EventEmitter<{ change: [] }> {
   }
 
   /** The pin of the CA that signed a certificate which TLS has verified. Undefined once that CA is retired. */
-  pinOfIssuer({ issuer }: PeerCertificate): string | undefined {
+  pinOfIssuer({ issuer }: Pick<PeerCertificate, 'issuer'>): string | undefined {
     return this.active.find(({ subject }) => subject === `CN=${issuer.CN}`)?.pin;
   }
 

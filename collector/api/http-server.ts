@@ -82,8 +82,12 @@ export function createApp(collector: Collector, https?: ServerKeys): FastifyInst
     );
   });
 
-  app.get('/healthz', async () => ({ status: 'ok' }));
+  app.get('/healthz', async () => {
+    await collector.ingest.ping();
+    return { status: 'ok' };
+  });
   app.get('/readyz', async () => {
+    await collector.ingest.ping();
     const { writeFailure } = collector.ingest.stats();
     if (writeFailure) throw new AirworthyError('unavailable', `the store takes no writes: ${writeFailure}`);
     collector.role.requireActive();

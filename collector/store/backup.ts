@@ -8,6 +8,7 @@ import { AirworthyError, messageOf } from '../../shared/errors.js';
 import { version } from '../../shared/version.js';
 import { type CarriedOver, carryOver } from './carry-over.js';
 import { ANY_VERSION, lockFolder, MAIN_DATABASE, openDatabase, openForReading } from './database.js';
+import { INBOX_DATABASE } from './inbox.js';
 import { migrations } from './migrations/migrations.js';
 import { NumberedFiles } from './samples/numbered-files.js';
 import { SuccessionStore } from './succession-store.js';
@@ -53,7 +54,7 @@ function* pathsToSave(dataDir: string, rawSamples: boolean): Generator<string> {
     const files = new NumberedFiles(join(dataDir, folder));
     yield* files.list().map((number) => join(folder, basename(files.pathOf(number))));
   }
-  yield* ['evidence.db', MAIN_DATABASE, ...plainFiles(dataDir, 'keys'), ...plainFiles(dataDir, '')];
+  yield* ['evidence.db', INBOX_DATABASE, MAIN_DATABASE, ...plainFiles(dataDir, 'keys'), ...plainFiles(dataDir, '')];
 }
 
 export async function snapshot(from: string, to: string): Promise<void> {

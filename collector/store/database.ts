@@ -75,6 +75,11 @@ export function isDamage(error: unknown): boolean {
   return /^(corrupt|SQLITE_CORRUPT|SQLITE_NOTADB)/.test(String((error as { code?: string }).code));
 }
 
+/** Whether the fault is the file's or the disk's, so that no other values would have been written either. */
+export function isStoreFailure(error: unknown): boolean {
+  return /^SQLITE_(?!CONSTRAINT|TOOBIG|MISMATCH|RANGE)/.test(String((error as { code?: string }).code));
+}
+
 function explained(path: string, cause: unknown): AirworthyError {
   if (cause instanceof AirworthyError) return cause;
   if (isDamage(cause))

@@ -10,21 +10,23 @@ export class DictionaryStore {
 
   constructor(private readonly database: Database) {}
 
-  /** Commits at once, ahead of any block that needs it. `check` sees a new dictionary first, and throws to refuse it. */
-  add(nodeId: string, bytes: Uint8Array, check?: (dictionary: Dictionary) => void): void {
-    if (this.get(nodeId, hashOfDictionary(bytes))) return;
-    const dictionary = decodeDictionary(bytes);
-    check?.(dictionary);
-    this.database.run('INSERT INTO dictionaries VALUES (?, ?, ?)', nodeId, dictionary.hash, bytes);
-    this.remember(nodeId, dictionary);
+  /** It is remembered only once it is read, since a transaction around this may yet fail. */
+  add(nodeId: string, bytes: Uint8Array): void {
+    this.database.run('INSERT OR IGNORE INTO dictionaries VALUES (?, ?, ?)', nodeId, hashOfDictionary(bytes), bytes);
   }
 
   get(nodeId: string, hash: string): Dictionary | undefined {
     const cached = this.cache.get(nodeId)?.find((dictionary) => dictionary.hash === hash);
     if (cached) return cached;
+    const stored = this.read(nodeId, hash);
+    return stored && this.remember(nodeId, stored);
+  }
+
+  /** Past the cache. */
+  read(nodeId: string, hash: string): Dictionary | undefined {
     const sql = 'SELECT body FROM dictionaries WHERE node_id = ? AND hash = ?';
     const row = this.database.get<{ body: Buffer }>(sql, nodeId, hash);
-    return row && this.remember(nodeId, decodeDictionary(row.body));
+    return row && decodeDictionary(row.body);
   }
 
   private remember(nodeId: string, dictionary: Dictionary): Dictionary {

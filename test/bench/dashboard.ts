@@ -52,7 +52,7 @@ function addBlocks() {
     const body = encodeBlock({ startMs: Date.now() - 10_000, periodMs: 1000, columns }, dictionary);
     return { nodeId: id, epoch: 1, sequence: 1, backlog: false, body };
   });
-  store.samples.append(blocks);
+  return collector.ingest.append(blocks);
 }
 
 store.transaction(() => {
@@ -68,7 +68,7 @@ store.transaction(() => {
     store.verdicts.save(queued.id, node, judgementOf(node, place), endedAtMs);
   }
 });
-addBlocks();
+await addBlocks();
 collector.fleet.isConnected = () => true;
 
 const server = await startHttpServer(collector);

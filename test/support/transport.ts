@@ -9,6 +9,7 @@ import { IngestServer } from '../../collector/sources/agents/ingest-server.js';
 import { openDatabase } from '../../collector/store/database.js';
 import { IngestStores } from '../../collector/store/ingest-stores.js';
 import { migrations } from '../../collector/store/migrations/migrations.js';
+import { SegmentWriter } from '../../collector/store/samples/segment-writer.js';
 import { silentLogger } from '../../shared/logger.js';
 import { systemClock } from '../../shared/time/clock.js';
 import { collectorService } from '../../shared/wire/contract.js';
@@ -26,12 +27,27 @@ export function recordingLogger() {
 export function openStores({ dataDir = temporaryFolder(), clock = systemClock, durable = false, ...more } = {}) {
   const database = openDatabase(join(dataDir, 'airworthy.db'), migrations, { durable });
   const stores = new IngestStores(database, { dataDir, clock, durable, ...more });
+  let writer: SegmentWriter;
+  const write = (work) => {
+    const firstNumber = stores.samples.segments.openNumber;
+    writer ??= new SegmentWriter({ dataDir, clock, durable, firstNumber, logger: more.logger ?? silentLogger });
+    const result = work(writer);
+    Array.from(stores.samples.follow(writer.progress));
+    return result;
+  };
+  /** Stands in for ingest, for a test of the stores alone. `append` gives how many were repeats. */
+  const ingest = {
+    append: (blocks) => write((segments) => segments.append(blocks)),
+    tidy: () => write((segments) => segments.tidy()),
+    limitSegments: (largestBytes) => write((segments) => Object.assign(segments, { largestBytes })),
+  };
   const close = () => {
     if (!database.open) return;
+    writer?.close();
     stores.close();
     database.close();
   };
-  return { dataDir, database, stores, close };
+  return { dataDir, database, stores, ingest, close };
 }
 
 /** The collector's ingest side alone. `heard` lists its events as [name, nodeId, what]. */

@@ -1,12 +1,12 @@
 import { constants } from 'node:crypto';
 import { once } from 'node:events';
 import { type AddressInfo, createServer, type Socket } from 'node:net';
-import { createSecureContext, type SecureContext, type SecureContextOptions, type TlsOptions } from 'node:tls';
+import { createSecureContext, type SecureContext, type SecureContextOptions } from 'node:tls';
 import { type Server, ServerCredentials } from '@grpc/grpc-js';
 import { AirworthyError, messageOf } from '../../../shared/errors.js';
 import type { Logger } from '../../../shared/logger.js';
 import { serverNameOf } from '../../../shared/wire/join-token.js';
-import type { ActiveAuthority, Authority } from '../../access/authority.js';
+import type { ActiveAuthority } from '../../access/authority.js';
 import { afterFirstBytes } from '../../first-bytes.js';
 
 /** A whole fleet may reconnect at once. The kernel lowers it to `net.core.somaxconn`. */
@@ -14,30 +14,36 @@ const ACCEPT_BACKLOG = 16_384;
 
 const PROTOCOL = { minVersion: 'TLSv1.3', secureOptions: constants.SSL_OP_NO_TICKET } as const;
 
-/** The chain ends in the CA's certificate, which is how a joining node gets it. */
-function contextOptions(authority: Authority, shown: ActiveAuthority): SecureContextOptions {
-  const cert = shown.serverCertificate + shown.authorityCertificate;
-  return { ...PROTOCOL, ca: authority.certificates, key: shown.serverKey, cert };
-}
+/** Of one CA that is not retired. */
+export type ServerKeys = Pick<ActiveAuthority, 'pin' | 'authorityCertificate' | 'serverCertificate' | 'serverKey'>;
 
-/** Shows each agent the CA that it asks for by its server name, and any other the oldest. */
-function contextChooser(authority: Authority): TlsOptions['SNICallback'] {
-  const makeContexts = (): Map<string, SecureContext> =>
-    new Map(
-      authority.active.map((one) => [serverNameOf(one.pin), createSecureContext(contextOptions(authority, one))]),
-    );
-  let contexts = makeContexts();
-  authority.on('change', () => {
-    contexts = makeContexts();
-  });
-  return (name, choose) => choose(null, contexts.get(name) ?? contexts.get(serverNameOf(authority.oldest.pin)));
+/** The chain ends in the CA's certificate, which is how a joining node gets it. */
+function contextOptions(all: ServerKeys[], shown: ServerKeys): SecureContextOptions {
+  const ca = all.map(({ authorityCertificate }) => authorityCertificate);
+  return { ...PROTOCOL, ca, key: shown.serverKey, cert: shown.serverCertificate + shown.authorityCertificate };
 }
 
 /** Asks for a certificate but lets a client without one in, for Join. Each other call checks that there was one. */
 class OptionalClientCredentials extends ServerCredentials {
-  constructor(authority: Authority, idleDeadlineMs: number) {
+  /** By server name, oldest first. */
+  private contexts = new Map<string, SecureContext>();
+
+  constructor(keys: ServerKeys[], idleDeadlineMs: number) {
     const options = { requestCert: true, rejectUnauthorized: false, handshakeTimeout: idleDeadlineMs };
-    super({ ...options, SNICallback: contextChooser(authority) }, contextOptions(authority, authority.oldest));
+    super(
+      { ...options, SNICallback: (name, choose) => choose(null, this.contextFor(name)) },
+      contextOptions(keys, keys[0] as ServerKeys),
+    );
+    this.show(keys);
+  }
+
+  show(keys: ServerKeys[]): void {
+    this.contexts = new Map(keys.map((one) => [serverNameOf(one.pin), createSecureContext(contextOptions(keys, one))]));
+  }
+
+  /** Shows each agent the CA that it asks for by its server name, and any other the oldest. */
+  private contextFor(name: string): SecureContext | undefined {
+    return this.contexts.get(name) ?? this.contexts.values().next().value;
   }
 
   _equals(other: ServerCredentials): boolean {
@@ -49,14 +55,17 @@ class OptionalClientCredentials extends ServerCredentials {
 export class AgentPort {
   private readonly sockets = new Set<Socket>();
   private readonly acceptor = createServer({ noDelay: true });
+  private readonly credentials: OptionalClientCredentials;
 
+  /** `keys` has the oldest first. */
   constructor(
     server: Server,
-    authority: Authority,
+    keys: ServerKeys[],
     private readonly logger: Logger,
     idleDeadlineMs: number,
   ) {
-    const injector = server.createConnectionInjector(new OptionalClientCredentials(authority, idleDeadlineMs));
+    this.credentials = new OptionalClientCredentials(keys, idleDeadlineMs);
+    const injector = server.createConnectionInjector(this.credentials);
     this.acceptor.on('connection', (socket) => {
       this.sockets.add(socket);
       socket.on('close', () => this.sockets.delete(socket));
@@ -79,6 +88,10 @@ export class AgentPort {
     }
     this.acceptor.on('error', ({ message }) => this.logger.error({ reason: message }, 'could not accept a connection'));
     return `${name}:${(this.acceptor.address() as AddressInfo).port}`;
+  }
+
+  show(keys: ServerKeys[]): void {
+    this.credentials.show(keys);
   }
 
   stopAccepting(): void {

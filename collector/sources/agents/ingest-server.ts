@@ -1,35 +1,38 @@
-import { Server, type ServerUnaryCall, type ServiceDefinition, type sendUnaryData } from '@grpc/grpc-js';
 import { AirworthyError, messageOf } from '../../../shared/errors.js';
-import { systemClock, withTimeout } from '../../../shared/time/clock.js';
+import { systemClock } from '../../../shared/time/clock.js';
 import { PeriodicJobs } from '../../../shared/time/periodic-jobs.js';
 import { DAY_MS } from '../../../shared/units.js';
-import { channelOptions, collectorService, toGrpcStatus } from '../../../shared/wire/contract.js';
 import { formatJoinToken } from '../../../shared/wire/join-token.js';
-import type {
-  EpochComparison,
-  JoinRequest,
-  JoinResponse,
-  RenewRequest,
-  RenewResponse,
-} from '../../../shared/wire/messages.js';
-import { Admission, type Peer } from '../../access/admission.js';
+import type { JoinRequest, JoinResponse, RenewRequest, RenewResponse } from '../../../shared/wire/messages.js';
+import { Admission, type Peer, type ShownCertificate } from '../../access/admission.js';
 import type { Authority } from '../../access/authority.js';
 import { Fence } from '../../access/fence.js';
 import { Rotation } from '../../access/rotation.js';
+import { inTurns } from '../../in-turns.js';
 import type { Token } from '../../store/access-stores.js';
+import type { IncomingBlock } from '../../store/samples/open-segment.js';
 import { REVOKED, type Source, type Wanted } from '../source.js';
-import { AgentPort } from './agent-port.js';
-import type { Intake } from './intake.js';
-import type { ConnectCall } from './session.js';
+import type { ServerKeys } from './agent-port.js';
+import { Filing } from './filing.js';
+import { Intake } from './intake.js';
+import type { BlockCounts, News, ReceiverState } from './news.js';
+import { type QuotaSettings, quotaSettings } from './quota.js';
+import type { MainSide } from './receiver.js';
+import { ReceiverHost } from './receiver-host.js';
 import { Sessions, type SessionsOptions } from './sessions.js';
 
-type Deadlines = Pick<SessionsOptions, 'probeDeadlineMs' | 'idleDeadlineMs'>;
-
 export interface IngestOptions
-  extends Omit<SessionsOptions, 'admission' | 'fence' | keyof Deadlines>,
-    Partial<Deadlines> {
+  extends Pick<SessionsOptions, 'stores' | 'events' | 'clock' | 'logger' | 'standbys' | 'mayAssign'> {
   authority: Authority;
+  /** As the stores were opened. */
+  durable: boolean;
+  /** Whether the receiver gets a thread of its own, which a simulated clock cannot reach. */
+  threaded?: boolean;
+  quota?: QuotaSettings;
+  largestSegmentBytes?: number;
   certificateLifetimeMs?: number;
+  probeDeadlineMs?: number;
+  idleDeadlineMs?: number;
 }
 
 export interface JoinTokenRequest {
@@ -42,28 +45,20 @@ export interface JoinTokenRequest {
 
 const CERTIFICATE_LIFETIME_MS = 365 * DAY_MS;
 const UPKEEP_PERIOD_MS = 600_000;
-const CLOSE_DEADLINE_MS = 2000;
 
-/** grpc-js would hide why a request could not be decoded, so the error goes to the handler in the request's place. */
-const service: ServiceDefinition = Object.fromEntries(
-  Object.entries(collectorService).map(([name, method]) => {
-    const requestDeserialize = (bytes: Buffer): unknown => {
-      try {
-        return method.requestDeserialize(bytes);
-      } catch (error) {
-        return error;
-      }
-    };
-    return [name, { ...method, requestDeserialize }];
-  }),
-);
-
-/** The collector's gRPC side: joins nodes, takes what they send, and tells each what is wanted of it. */
+/**
+ * Ingest as the rest of the collector sees it: joins nodes, files what the receiver has acknowledged, and tells each
+ * node what is wanted of it.
+ */
 export class IngestServer implements Source {
   /** HOST:PORT, once it listens. */
   address = '';
-  private readonly server: Server;
-  private readonly port: AgentPort;
+  private readonly receiver = new ReceiverHost();
+  private readonly intake: Intake;
+  private readonly filing: Filing;
+  private received: Pick<ReceiverState, 'counts' | 'writeFailure'> = {
+    counts: { blocks: 0, samples: 0, repeats: 0, refused: 0 },
+  };
   readonly admission: Admission;
   readonly rotation: Rotation;
   private readonly fence: Fence;
@@ -72,45 +67,34 @@ export class IngestServer implements Source {
   private readonly jobs: PeriodicJobs;
 
   constructor(private readonly options: IngestOptions) {
-    const {
-      certificateLifetimeMs = CERTIFICATE_LIFETIME_MS,
-      probeDeadlineMs = 10_000,
-      idleDeadlineMs = 60_000,
-    } = options;
-    this.server = new Server({
-      ...channelOptions,
-      'grpc.max_concurrent_streams': 4,
-      'grpc.max_connection_idle_ms': idleDeadlineMs,
-    });
+    const { certificateLifetimeMs = CERTIFICATE_LIFETIME_MS, probeDeadlineMs = 10_000 } = options;
     this.certificateLifetimeMs = certificateLifetimeMs;
     // Certificates expire in real time.
     this.jobs = new PeriodicJobs(systemClock, options.logger);
     const isAlive = (nodeId: string): Promise<boolean> => this.sessions.isAlive(nodeId);
     this.admission = new Admission({ ...options, certificateLifetimeMs, isAlive });
     this.fence = new Fence({ ...options, onFenced: (reason) => this.sessions.closeAll(reason) });
-    this.sessions = new Sessions({
-      ...options,
-      admission: this.admission,
-      fence: this.fence,
-      probeDeadlineMs,
-      idleDeadlineMs,
-    });
-    this.port = new AgentPort(this.server, options.authority, options.logger, idleDeadlineMs);
+    this.intake = new Intake({ ...options, waveOf: (nodeId) => this.sessions.waveOf(nodeId) });
+    const { admission, fence, intake, receiver } = this;
+    this.sessions = new Sessions({ ...options, admission, fence, intake, receiver, probeDeadlineMs });
+    this.filing = new Filing({ ...options, intake, sessions: this.sessions });
     this.rotation = new Rotation({ ...options, isConnected: (nodeId) => this.isConnected(nodeId) });
     options.authority.on('change', () => this.followAuthority());
-    this.server.addService(service, {
-      join: this.unary((call: ServerUnaryCall<JoinRequest, JoinResponse>) => this.join(call)),
-      renew: this.unary((call: ServerUnaryCall<RenewRequest, RenewResponse>) => this.renew(call)),
-      connect: (call: ConnectCall) => this.connect(call),
-      compareEpochs: this.unary(async (call: ServerUnaryCall<EpochComparison, EpochComparison>) =>
-        this.fence.answer(call.request, call.getPeer()),
-      ),
-    });
   }
 
   /** Port 0 takes any free one. */
   async listen({ host, port }: { host: string; port: number }): Promise<void> {
-    this.address = await this.port.listen(host, port);
+    const { stores, clock, durable, threaded = false, largestSegmentBytes } = this.options;
+    const { quota = quotaSettings.parse({}), idleDeadlineMs = 60_000 } = this.options;
+    const settings = {
+      ...{ durable, quota, largestSegmentBytes, idleDeadlineMs },
+      dataDir: stores.samples.options.dataDir,
+      databasePath: stores.database.name,
+      filedThroughId: this.filing.filedThroughId,
+      segment: stores.samples.segments.openNumber,
+    };
+    await this.receiver.start(settings, this.mainSide(), threaded ? undefined : clock);
+    this.address = await this.receiver.ask('listen', host, port, this.serverKeys());
     const periodMs = Math.min(UPKEEP_PERIOD_MS, this.certificateLifetimeMs / 10);
     this.jobs.every('renew certificates', periodMs, () => this.keepUp());
     this.fence.start();
@@ -121,14 +105,27 @@ export class IngestServer implements Source {
     const release = this.options.clock.hold();
     this.jobs.stop();
     this.fence.stop();
-    this.port.stopAccepting();
-    const shutdown = new Promise((resolve) => this.server.tryShutdown(resolve));
-    this.sessions.closeAll();
-    await withTimeout(systemClock, CLOSE_DEADLINE_MS, 'an agent', shutdown).catch(() => undefined);
-    this.sessions.closeAll();
-    this.server.forceShutdown();
-    this.port.dropConnections();
-    release();
+    try {
+      await this.receiver.stop();
+    } finally {
+      this.filing.close();
+      release();
+    }
+  }
+
+  /** Stores blocks that came from another source than agents. Each new one has been announced when this returns. */
+  append(blocks: IncomingBlock[]): Promise<void> {
+    return this.receiver.ask('append', blocks).finally(this.options.clock.hold());
+  }
+
+  /** Closes the open file of samples, where that is due. */
+  tidy(): Promise<void> {
+    return this.receiver.ask('tidy');
+  }
+
+  /** Rejects where the receiver's thread is stuck, as on a disk that hangs. */
+  ping(): Promise<void> {
+    return this.receiver.ping();
   }
 
   /** Replaces what is wanted of a node. It is sent now, and again whenever the node connects. */
@@ -149,10 +146,16 @@ export class IngestServer implements Source {
   }
 
   /** `writeFailure` says why the store takes no writes, while it does not. */
-  stats(): Intake['counts'] & { connected: number; writeFailure?: string } {
-    const { intake, byNode, commits } = this.sessions;
-    const writeFailure = commits.failures.records ?? commits.failures.samples;
-    return { ...intake.counts, connected: byNode.size, writeFailure };
+  stats(): BlockCounts & { records: number; connected: number; writeFailure?: string } {
+    const [{ counts, writeFailure }, filed] = [this.received, this.intake.counts];
+    return {
+      ...counts,
+      records: filed.records,
+      repeats: counts.repeats + filed.repeats,
+      refused: counts.refused + filed.refused,
+      connected: this.sessions.byNode.size,
+      writeFailure: writeFailure ?? this.filing.failure,
+    };
   }
 
   /** `token` is what a node is given. Any number of nodes may use it until it expires, by default after a day. */
@@ -167,39 +170,56 @@ export class IngestServer implements Source {
   /** Refuses all of the node's certificates, and disconnects it. It can join again with a valid token. */
   revokeNode(nodeId: string): void {
     this.admission.revoke(nodeId);
-    this.sessions.byNode.get(nodeId)?.close(new AirworthyError('forbidden', 'its certificate was revoked'));
+    const caller = this.sessions.byNode.get(nodeId);
+    if (caller) this.sessions.close(caller, new AirworthyError('forbidden', 'its certificate was revoked'));
   }
 
-  private async join(call: ServerUnaryCall<JoinRequest, JoinResponse>): Promise<JoinResponse> {
-    this.fence.refuseIfFenced();
-    const { token, ...response } = await this.admission.join(call.request);
-    const fields = { nodeId: response.nodeId, name: call.request.inventory.name, tokenId: token.id };
-    this.options.logger.info({ ...fields, from: call.getPeer() }, 'a node joined');
+  private mainSide(): MainSide {
+    return {
+      join: (from, request) => this.answer(from, () => this.join(from, request)),
+      renew: (from, request, certificate) => this.answer(from, () => this.renew(request, certificate)),
+      compareEpochs: (from, request) => this.fence.answer(request, from),
+      open: (from, sessionId, certificate) => this.answer(from, () => this.open(sessionId, certificate)),
+      take: (news) => this.take(news),
+    };
+  }
+
+  private async take(news: News): Promise<number> {
+    const { clock, threaded } = this.options;
+    this.received = { counts: news.counts, writeFailure: news.writeFailure };
+    // Within one thread all is taken at once, so that an agent's acknowledgement never arrives ahead of its effects.
+    await inTurns(clock, this.filing.take(news), threaded ? {} : { turnMs: Number.POSITIVE_INFINITY });
+    return this.filing.filedThroughId;
+  }
+
+  private serverKeys(): ServerKeys[] {
+    return this.options.authority.active.map(({ authorityKey, ...keys }) => keys);
+  }
+
+  private async join(from: string, request: JoinRequest): Promise<JoinResponse> {
+    const { token, ...response } = await this.admission.join(request);
+    const fields = { nodeId: response.nodeId, name: request.inventory.name, tokenId: token.id };
+    this.options.logger.info({ ...fields, from }, 'a node joined');
     return response;
   }
 
-  private async renew(call: ServerUnaryCall<RenewRequest, RenewResponse>): Promise<RenewResponse> {
-    this.fence.refuseIfFenced();
-    const peer = this.admission.authenticate(call.getAuthContext().sslPeerCertificate);
-    const issued = await this.admission.renew(peer, call.request);
+  private async renew(request: RenewRequest, certificate: ShownCertificate | undefined): Promise<RenewResponse> {
+    const peer = this.admission.authenticate(certificate);
+    const issued = await this.admission.renew(peer, request);
     // If the agent fails to keep it, it is asked again while its old one is still good. One that is to move to a new
     // CA is asked at each upkeep, until it connects with that CA's certificate.
     const session = this.sessions.byNode.get(peer.nodeId);
-    const isMoving = call.request.followsAuthority && session?.peer.authorityPin !== this.options.authority.current.pin;
+    const isMoving = request.followsAuthority && session?.peer.authorityPin !== this.options.authority.current.pin;
     if (session && !isMoving) session.peer.renewAtMs = Date.now() + this.certificateLifetimeMs / 4;
     this.options.logger.debug({ nodeId: peer.nodeId }, 'renewed a certificate');
     return issued;
   }
 
-  private connect(call: ConnectCall): void {
-    try {
-      this.fence.refuseIfFenced();
-      const peer = this.admission.authenticate(call.getAuthContext().sslPeerCertificate);
-      this.noteAuthority(peer);
-      this.sessions.open(peer, call);
-    } catch (error) {
-      call.emit('error', this.refusal(error, call.getPeer()));
-    }
+  private open(sessionId: number, certificate: ShownCertificate | undefined): string {
+    const peer = this.admission.authenticate(certificate);
+    this.noteAuthority(peer);
+    this.sessions.open(sessionId, peer);
+    return peer.nodeId;
   }
 
   /** A store that takes no writes must not keep nodes from connecting. */
@@ -215,36 +235,31 @@ export class IngestServer implements Source {
   /** After a rotation, agents are asked to renew. After a retirement, those that did not are disconnected. */
   private followAuthority(): void {
     const { authority } = this.options;
+    this.receiver.tell('showKeys', this.serverKeys());
     for (const session of this.sessions.byNode.values()) {
       const { peer } = session;
-      if (!authority.isActive(peer.authorityPin)) session.close(new AirworthyError('forbidden', 'its CA was retired'));
+      if (!authority.isActive(peer.authorityPin))
+        this.sessions.close(session, new AirworthyError('forbidden', 'its CA was retired'));
       else if (peer.authorityPin !== authority.current.pin) peer.renewAtMs = 0;
     }
     this.keepUp();
   }
 
-  private unary<Call extends { request: unknown; getPeer(): string }, Response>(
-    handle: (call: Call) => Promise<Response>,
-  ): (call: Call, answer: sendUnaryData<Response>) => void {
-    return (call, answer) => {
-      (call.request instanceof Error ? Promise.reject(call.request) : handle(call)).then(
-        (response) => answer(null, response),
-        (error) => answer(this.refusal(error, call.getPeer())),
-      );
-    };
-  }
-
-  private refusal(error: unknown, from: string): ReturnType<typeof toGrpcStatus> {
+  private async answer<Answer>(from: string, work: () => Answer | Promise<Answer>): Promise<Answer> {
     // The fence has been logged once, and a whole fleet may keep trying.
-    if (error === this.fence.refusal) return toGrpcStatus(error);
-    if (error instanceof AirworthyError) this.options.logger.warn({ from, reason: error.message }, 'refused a node');
-    else this.options.logger.error({ from, err: error }, "a node's call failed");
-    return toGrpcStatus(error);
+    this.fence.refuseIfFenced();
+    try {
+      return await work();
+    } catch (error) {
+      if (error instanceof AirworthyError) this.options.logger.warn({ from, reason: error.message }, 'refused a node');
+      else this.options.logger.error({ from, err: error }, "a node's call failed");
+      throw error;
+    }
   }
 
   private keepUp(): void {
     for (const session of this.sessions.byNode.values()) {
-      if (session.peer.renewAtMs <= Date.now()) session.send({ receipts: [], renew: true });
+      if (session.peer.renewAtMs <= Date.now()) this.sessions.send(session, { receipts: [], renew: true });
     }
     try {
       this.options.stores.nodes.saveLastSeen();

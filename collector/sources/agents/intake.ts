@@ -1,17 +1,17 @@
-import { readBlockHeader } from '../../../shared/codec/block.js';
-import type { Dictionary } from '../../../shared/codec/dictionary.js';
-import { AirworthyError } from '../../../shared/errors.js';
+import { AirworthyError, messageOf } from '../../../shared/errors.js';
 import { formatCount } from '../../../shared/format.js';
 import type { NodeEvent } from '../../../shared/model/event.js';
 import type { NodeInventory } from '../../../shared/model/inventory.js';
-import type { Subject } from '../../../shared/model/subject.js';
 import { recordCodec } from '../../../shared/wire/contract.js';
-import type { EventBatch, Gap, GapReason, Hello, Item, Receipt, RecordBody } from '../../../shared/wire/messages.js';
+import type { EventBatch, Gap, GapReason, Hello, Receipt, RecordBody } from '../../../shared/wire/messages.js';
 import { Ranges } from '../../../shared/wire/ranges.js';
 import type { CollectorEvents } from '../../collector-events.js';
+import { isStoreFailure } from '../../store/database.js';
 import type { StoredEvent } from '../../store/event-store.js';
-import { StoredBlock } from '../../store/samples/stored-block.js';
+import type { InboxEntry } from '../../store/inbox.js';
+import type { Loss } from './block-intake.js';
 import { Losses, type LossesOptions } from './losses.js';
+import { mayBelongTo } from './ownership.js';
 import { type QuotaSettings, Quotas, quotaSettings } from './quota.js';
 
 export interface IntakeOptions extends LossesOptions {
@@ -21,20 +21,10 @@ export interface IntakeOptions extends LossesOptions {
 /** Announces something that has been committed. */
 export type Notice = (events: CollectorEvents) => void;
 
-export interface Delivery {
-  nodeId: string;
-  item: Item;
-}
+export const INBOX_CURSOR = 'inbox';
 
 /** A chunk's hash and sender, which three tables and indexes hold. */
 const CHUNK_KEY_BYTES = 256;
-
-/** A GPU is known only by its UUID, so any node may hold it. Every other part's id starts with its node's. */
-function mayBelongTo(nodeId: string, { kind, id }: Subject): boolean {
-  if (kind === 'node') return id === nodeId;
-  if (kind === 'port' || kind === 'mount' || kind === 'component') return id.startsWith(`${nodeId}/`);
-  return kind === 'gpu' || kind === 'gpu-pair';
-}
 
 function notKept(receipt: Receipt, kept: Receipt[]): Receipt[] {
   const ranges = new Ranges();
@@ -46,10 +36,10 @@ function announce(nodeId: string, added: StoredEvent[]): Notice {
   return (events) => added.length > 0 && events.emit('events', nodeId, added);
 }
 
-/** Puts what agents send into the stores: each thing once, or else into a count of what was lost. */
+/** Files the inbox in the main database: each thing once, or else into a count of what was lost. */
 export class Intake {
   /** Since this collector started. */
-  readonly counts = { blocks: 0, samples: 0, records: 0, repeats: 0, refused: 0 };
+  readonly counts = { records: 0, repeats: 0, refused: 0 };
 
   private readonly quotas: Quotas;
   private readonly losses: Losses;
@@ -59,65 +49,13 @@ export class Intake {
     this.losses = new Losses(options, this.quotas);
   }
 
-  /** One commit. Gives what to announce of each. */
-  takeRecords(deliveries: Delivery[]): (Notice | undefined)[] {
-    return this.commit(() =>
-      deliveries.map(({ nodeId, item: { epoch, sequence, body } }) => {
-        if (this.addReceipt(nodeId, { epoch, first: sequence, last: sequence }) === 0) return this.repeat();
-        try {
-          return this.store(nodeId, recordCodec.decode(body));
-        } catch (error) {
-          if (error instanceof AirworthyError) return this.refuse(nodeId, 'records', error);
-          throw error;
-        }
-      }),
-    );
-  }
-
-  /** One commit, and one more where blocks are left out. */
-  takeBlocks(deliveries: Delivery[]): (Notice | undefined)[] {
-    const { samples } = this.options.stores;
-    const incoming = deliveries.map(({ nodeId, item }) => ({ nodeId, ...item }));
-    const outcomes = this.quotas.inCommit(() =>
-      samples.append(incoming, (nodeId, block) => this.quotas.takeBlock(nodeId, block)),
-    );
-    const lost: typeof incoming = [];
-    const notices = this.commit(() =>
-      incoming.map((block, place): Notice | undefined => {
-        const [{ nodeId }, outcome = 'repeat'] = [block, outcomes[place]];
-        if (outcome === 'repeat') return this.repeat();
-        if (outcome instanceof StoredBlock) {
-          this.counts.blocks++;
-          this.counts.samples += outcome.header.seriesCount * outcome.header.sampleCount;
-          return (events) => events.emit('block', nodeId, outcome);
-        }
-        lost.push(block);
-        if (outcome instanceof AirworthyError) return this.refuse(nodeId, 'samples', outcome);
-        const { startMs: fromMs, endMs: toMs } = readBlockHeader(block.body);
-        return this.drop(nodeId, 'samples', { lane: 'samples', fromMs, toMs });
-      }),
-    );
-    samples.writeOff(lost.map(({ nodeId, epoch, sequence }) => ({ nodeId, epoch, first: sequence, last: sequence })));
-    return notices;
-  }
-
-  /** The blocks that need a refused dictionary are refused too, and counted as lost. */
-  takeDictionary(nodeId: string, bytes: Uint8Array): void {
-    const check = ({ series }: Dictionary): void => {
-      const foreign = series.find(({ subject }) => !mayBelongTo(nodeId, subject));
-      if (foreign)
-        throw new AirworthyError('forbidden', `it has samples of ${foreign.subject.id}, which is not its own`);
-      if (!this.quotas.takeRow(nodeId, 'dictionaries', bytes.length))
-        throw new AirworthyError('too-large', 'the node is over quota.dictionaries');
-    };
-    try {
-      this.quotas.inCommit(() => this.options.stores.dictionaries.add(nodeId, bytes, check));
-    } catch (error) {
-      if (!(error instanceof AirworthyError)) throw error;
-      // The log must not grow without bound either.
-      if (this.quotas.take(nodeId, 'gaps', 1))
-        this.options.logger.warn({ nodeId, reason: error.message }, 'refused a series dictionary');
-    }
+  /** One commit, which also says how far the inbox is filed. Gives what to announce of each entry. */
+  file(entries: (InboxEntry & { id: number })[]): { id: number; notice?: Notice }[] {
+    return this.commit(() => {
+      const last = entries.at(-1);
+      if (last) this.options.stores.cursors.save(INBOX_CURSOR, last.id);
+      return entries.map((entry) => ({ id: entry.id, notice: this.fileOne(entry) }));
+    });
   }
 
   /** Before an inventory is stored. Throws where the node is over its quota, since it cannot be judged by an old one. */
@@ -129,22 +67,31 @@ export class Intake {
     throw new AirworthyError('unavailable', "the node's inventory has changed more than quota.inventories allows");
   }
 
-  /** Counts what was acknowledged once but is no longer here, as after restoring a backup, and that the agent has not kept. */
-  reconcile(nodeId: string, { acknowledged, kept = [] }: Hello): Notice[] {
-    const { stores } = this.options;
-    const lost = { samples: 0, records: 0 };
-    const notices = this.commit(() => {
-      for (const receipt of acknowledged) {
-        if (receipt.lane === 'samples') lost.samples += stores.samples.countMissing(nodeId, receipt);
-        else for (const part of notKept(receipt, kept)) lost.records += this.addReceipt(nodeId, part);
-      }
-      return (['records', 'samples'] as const)
-        .filter((lane) => lost[lane] > 0)
-        .map((lane) => this.storeGap(nodeId, { lane, reason: 'store-rolled-back', count: lost[lane] }));
+  /** Counts the records that were acknowledged once but are no longer here, as after a restore, and that the agent has not kept. */
+  reconcile(nodeId: string, { acknowledged, kept = [] }: Hello): Notice | undefined {
+    return this.commit(() => {
+      let count = 0;
+      for (const receipt of acknowledged.filter(({ lane }) => lane === 'records'))
+        for (const part of notKept(receipt, kept)) count += this.addReceipt(nodeId, part);
+      return count > 0 ? this.storeGap(nodeId, { lane: 'records', reason: 'store-rolled-back', count }) : undefined;
     });
-    const ofBlocks = acknowledged.filter(({ lane }) => lane === 'samples');
-    if (lost.samples > 0) stores.samples.writeOff(ofBlocks.map((receipt) => ({ nodeId, ...receipt })));
-    return notices;
+  }
+
+  private fileOne({ nodeId, kind, epoch, sequence, body }: InboxEntry): Notice | undefined {
+    try {
+      if (kind === 'record') {
+        const isNew = this.addReceipt(nodeId, { epoch, first: sequence, last: sequence }) > 0;
+        return isNew ? this.store(nodeId, recordCodec.decode(body)) : this.repeat();
+      }
+      if (kind === 'dictionary') return void this.options.stores.dictionaries.add(nodeId, body);
+      const { gap, detail }: Loss = JSON.parse(new TextDecoder().decode(body));
+      return this.storeGap(nodeId, gap, detail);
+    } catch (error) {
+      // Any other fault would come again at each attempt, and keep all later entries waiting.
+      if (isStoreFailure(error)) throw error;
+      this.counts.refused++;
+      return this.storeGap(nodeId, { lane: 'records', reason: 'refused', count: 1 }, messageOf(error));
+    }
   }
 
   private commit<T>(work: () => T): T {
@@ -205,13 +152,8 @@ export class Intake {
     return announce(nodeId, this.losses.note(nodeId, gap, detail));
   }
 
-  private drop(nodeId: string, kind: keyof QuotaSettings, gap: Partial<Gap> = {}): Notice {
-    return this.storeGap(nodeId, { lane: 'records', reason: 'over-quota', count: 1, ...gap }, `quota.${kind}`);
-  }
-
-  private refuse(nodeId: string, lane: Gap['lane'], error: AirworthyError): Notice {
-    this.counts.refused++;
-    return this.storeGap(nodeId, { lane, reason: 'refused', count: 1 }, error.message);
+  private drop(nodeId: string, kind: keyof QuotaSettings): Notice {
+    return this.storeGap(nodeId, { lane: 'records', reason: 'over-quota', count: 1 }, `quota.${kind}`);
   }
 
   private repeat(): undefined {

@@ -1,18 +1,17 @@
-import { AirworthyError, messageOf } from '../../../shared/errors.js';
+import { AirworthyError } from '../../../shared/errors.js';
 import type { Logger } from '../../../shared/logger.js';
 import type { NodeInventory } from '../../../shared/model/inventory.js';
 import type { Clock } from '../../../shared/time/clock.js';
-import type { ConnectRequest, Hello } from '../../../shared/wire/messages.js';
+import type { ConnectResponse, Hello } from '../../../shared/wire/messages.js';
 import { type Admission, type Peer, withOperatorsName } from '../../access/admission.js';
 import type { Fence } from '../../access/fence.js';
 import type { CollectorEvents } from '../../collector-events.js';
 import type { IngestStores } from '../../store/ingest-stores.js';
 import type { Wanted } from '../source.js';
-import { GroupCommit } from './group-commit.js';
-import type { Notice } from './intake.js';
-import { Intake } from './intake.js';
-import type { QuotaSettings } from './quota.js';
-import { type ConnectCall, Session } from './session.js';
+import type { Intake, Notice } from './intake.js';
+import type { Link } from './link.js';
+import type { PlacedNote } from './news.js';
+import type { Receiver } from './receiver.js';
 
 export interface SessionsOptions {
   stores: IngestStores;
@@ -21,169 +20,173 @@ export interface SessionsOptions {
   logger: Logger;
   admission: Admission;
   fence: Fence;
+  intake: Intake;
+  receiver: Link<Receiver>;
   /** Where else agents may find the collector, as HOST:PORT. */
   standbys?: string[];
   /** Where it gives false, agents get no assignment, and so go on with what they are doing. */
   mayAssign?(): boolean;
-  quota?: QuotaSettings;
-  /** As the stores were opened. */
-  durable: boolean;
   /** How long a connected agent has to show that it is alive when another claims its node. */
   probeDeadlineMs: number;
-  /** How long a connection may take over its handshake or its hello, or stay without a call. */
-  idleDeadlineMs: number;
+}
+
+/** A stream that the receiver has open. */
+interface Caller {
+  sessionId: number;
+  peer: Peer;
+  /** Of the agent's process; known from its hello. */
+  epoch?: number;
 }
 
 const NOTHING_WANTED: Wanted = { maintenance: false };
 
-/** The connected agents: at most one for each node. */
+/** The connected agents, as the main thread knows them: at most one for each node. */
 export class Sessions {
-  readonly intake: Intake;
-  readonly commits: GroupCommit;
-  readonly byNode = new Map<string, Session>();
-  private readonly all = new Set<Session>();
+  readonly byNode = new Map<string, Caller>();
+  private readonly all = new Map<number, Caller>();
   private readonly wanted = new Map<string, Wanted>();
 
-  constructor(private readonly options: SessionsOptions) {
-    const { stores, clock, logger, durable, quota } = options;
-    this.intake = new Intake({ stores, clock, logger, quota, waveOf: (nodeId) => this.wanted.get(nodeId)?.waveId });
-    const notify = (notice: Notice): void => this.notify(notice);
-    this.commits = new GroupCommit({ intake: this.intake, logger, lingers: durable, notify });
+  constructor(private readonly options: SessionsOptions) {}
+
+  waveOf(nodeId: string): string | undefined {
+    return this.wanted.get(nodeId)?.waveId;
   }
 
   assign(nodeId: string, wanted: Wanted): void {
     this.wanted.set(nodeId, wanted);
-    const session = this.byNode.get(nodeId);
-    if (session) this.sendAssignment(session);
+    const caller = this.byNode.get(nodeId);
+    if (caller) this.sendAssignment(caller);
   }
 
+  /** One that does not answer is disconnected. */
   async isAlive(nodeId: string): Promise<boolean> {
-    return (await this.byNode.get(nodeId)?.isAlive(this.options.probeDeadlineMs)) ?? false;
+    const { receiver, probeDeadlineMs } = this.options;
+    const caller = this.byNode.get(nodeId);
+    if (!caller) return false;
+    const isAlive = await receiver.ask('isAlive', caller.sessionId, probeDeadlineMs);
+    if (!isAlive) this.forget(caller);
+    return isAlive;
   }
 
-  open(peer: Peer, call: ConnectCall): void {
-    const session: Session = new Session(peer, call, this.options.clock, (reason) => {
-      clearTimeout(helloDeadline);
-      this.forget(session, reason);
-    });
-    const fail = (error: unknown): void => session.close(error);
-    const helloDeadline = setTimeout(
-      () => fail(new AirworthyError('timed-out', 'no hello came')),
-      this.options.idleDeadlineMs,
-    );
-    this.all.add(session);
-    call.on('data', (request: ConnectRequest | Error) => {
-      if (session.isClosed) return;
-      try {
-        if (request instanceof Error) throw request;
-        if (this.byNode.get(peer.nodeId) === session) return this.receive(session, request);
-        if (!request.hello || session.epoch !== 0)
-          throw new AirworthyError('invalid-input', 'a stream starts with one hello, and waits for its answer');
-        clearTimeout(helloDeadline);
-        session.epoch = request.hello.epoch;
-        this.greet(session, request.hello, request.revision).catch(fail);
-      } catch (error) {
-        fail(error);
-      }
-    });
-    call.on('end', () => {
-      this.commits.flush();
-      session.close();
-    });
+  open(sessionId: number, peer: Peer): void {
+    this.all.set(sessionId, { sessionId, peer });
   }
 
-  closeAll(reason = new AirworthyError('cancelled', 'the collector is stopping')): void {
-    this.commits.flush();
-    for (const session of this.all) session.close(reason);
+  take(note: PlacedNote): void {
+    const caller = this.all.get(note.sessionId);
+    if (!caller) return;
+    const fail = (error: unknown): void => this.close(caller, error);
+    try {
+      if (note.kind === 'closed') this.forget(caller);
+      else if (note.kind === 'hello') this.greet(caller, note.hello, note.revision).catch(fail);
+      else if (note.kind === 'inventory') this.takeInventory(caller, this.named(caller.peer.nodeId, note.inventory));
+      else this.notify((events) => events.emit('status', caller.peer.nodeId, note.status));
+    } catch (error) {
+      fail(error);
+    }
   }
 
-  private async greet(session: Session, hello: Hello, revision: number | undefined): Promise<void> {
-    const { nodeId, peer } = session;
-    const { epoch } = hello;
-    this.options.fence.hearAgent(hello.collectorEpoch, hello.inventory.name);
-    await this.options.admission.vet(peer, this.named(nodeId, hello.inventory));
-    for (let other = this.byNode.get(nodeId); other && !session.isClosed; other = this.byNode.get(nodeId)) {
-      if (other.epoch === epoch || other.peer.generation < peer.generation) other.close();
-      else if (await other.isAlive(this.options.probeDeadlineMs)) {
-        this.options.admission.noteRival(nodeId, hello.inventory);
+  send({ sessionId }: Caller, response: ConnectResponse): void {
+    this.options.receiver.tell('send', sessionId, response);
+  }
+
+  /** The agent is told the reason, if there is one. */
+  close(caller: Caller, reason?: unknown): void {
+    const { logger, receiver } = this.options;
+    const isTold = !reason || reason instanceof AirworthyError;
+    if (!isTold) logger.error({ nodeId: caller.peer.nodeId, err: reason }, "a node's stream failed");
+    const told = reason instanceof AirworthyError ? { code: reason.code, message: reason.message } : undefined;
+    receiver.tell('disconnect', caller.sessionId, told);
+    this.forget(caller);
+  }
+
+  closeAll(reason: AirworthyError): void {
+    for (const caller of this.all.values()) this.close(caller, reason);
+  }
+
+  /**
+   * While a node's records cannot be filed, its status would overtake them, and its hello would have them counted as
+   * lost. So it is kept out, and keeps its later records itself.
+   */
+  keepOut(nodeIds: ReadonlySet<string>, cause: string): void {
+    const refusal = new AirworthyError('unavailable', `the collector cannot write to its store: ${cause}`);
+    for (const caller of this.all.values()) if (nodeIds.has(caller.peer.nodeId)) this.close(caller, refusal);
+  }
+
+  notify(notice: Notice): void {
+    try {
+      notice(this.options.events);
+    } catch (error) {
+      this.options.logger.error({ err: error }, 'what a node sent was stored, but acting on it failed');
+    }
+  }
+
+  private async greet(caller: Caller, hello: Hello, revision: number | undefined): Promise<void> {
+    const { admission, intake, receiver, fence, stores, clock, logger } = this.options;
+    const { peer, sessionId } = caller;
+    const { nodeId } = peer;
+    caller.epoch = hello.epoch;
+    fence.hearAgent(hello.collectorEpoch, hello.inventory.name);
+    await admission.vet(peer, this.named(nodeId, hello.inventory));
+    for (let other = this.byNode.get(nodeId); other && this.all.has(sessionId); other = this.byNode.get(nodeId)) {
+      if (other.epoch === hello.epoch || other.peer.generation < peer.generation) this.close(other);
+      else if (await this.isAlive(nodeId)) {
+        admission.noteRival(nodeId, hello.inventory);
         throw new AirworthyError('conflict', 'another agent with this identity is connected: was its folder copied?');
       }
     }
-    if (session.isClosed) return;
+    if (!this.all.has(sessionId)) return;
     const inventory = this.named(nodeId, hello.inventory);
-    this.intake.admitInventory(nodeId, inventory, (notice) => this.notify(notice));
-    this.options.admission.accept(peer, inventory);
-    const notices = this.intake.reconcile(nodeId, hello);
-    this.welcome(session, hello);
-    this.options.stores.nodes.touch(nodeId, this.options.clock.nowMs());
-    this.byNode.set(nodeId, session);
-    this.options.logger.debug({ nodeId, name: inventory.name }, 'a node connected');
+    intake.admitInventory(nodeId, inventory, (notice) => this.notify(notice));
+    admission.accept(peer, inventory);
+    const notice = intake.reconcile(nodeId, hello);
+    receiver.tell('accept', sessionId);
+    this.welcome(caller, hello);
+    stores.nodes.touch(nodeId, clock.nowMs());
+    this.byNode.set(nodeId, caller);
+    logger.debug({ nodeId, name: inventory.name }, 'a node connected');
     const before = this.wanted.get(nodeId);
     this.notify((events) => {
       events.emit('presence', nodeId, true);
       events.emit('inventory', nodeId, inventory);
     });
-    for (const notice of notices) this.notify(notice);
+    if (notice) this.notify(notice);
     // Always one, so that an agent drops a step that nobody wants any more.
-    if (this.wanted.get(nodeId) === before) this.sendAssignment(session);
-    session.send({ handledRevision: revision, receipts: [], renew: peer.renewAtMs <= Date.now() });
+    if (this.wanted.get(nodeId) === before) this.sendAssignment(caller);
+    this.send(caller, { handledRevision: revision, receipts: [], renew: peer.renewAtMs <= Date.now() });
   }
 
-  private welcome(session: Session, { kept = [] }: Hello): void {
+  private welcome(caller: Caller, { kept = [] }: Hello): void {
     const { stores, fence, standbys = [] } = this.options;
-    const resend = kept.flatMap((receipt) => stores.recordReceipts.lacking(session.nodeId, receipt) ?? []);
+    const resend = kept.flatMap((receipt) => stores.recordReceipts.lacking(caller.peer.nodeId, receipt) ?? []);
     if (fence.epoch > 0 || standbys.length + resend.length > 0)
-      session.send({ receipts: [], welcome: { collectorEpoch: fence.prove(), standbys, resend } });
-  }
-
-  private receive(session: Session, request: ConnectRequest): void {
-    const { nodeId } = session;
-    const { item, status, inventory, dictionary, handledRevision } = request;
-    this.options.stores.nodes.touch(nodeId, this.options.clock.nowMs());
-    if (handledRevision) session.noteAnswer(handledRevision);
-    if (dictionary) this.intake.takeDictionary(nodeId, dictionary);
-    else if (status) this.commits.add(session, request, (events) => events.emit('status', nodeId, status));
-    else if (inventory) this.commits.add(session, request, this.takeInventory(session, this.named(nodeId, inventory)));
-    // A revision with nothing that this release knows comes from a newer agent, which still needs its answer.
-    else if (item || request.revision) this.commits.add(session, request);
+      this.send(caller, { receipts: [], welcome: { collectorEpoch: fence.prove(), standbys, resend } });
   }
 
   private named(nodeId: string, inventory: NodeInventory): NodeInventory {
     return withOperatorsName(this.options.stores.nodes.get(nodeId), inventory);
   }
 
-  private takeInventory({ nodeId, peer }: Session, inventory: NodeInventory): Notice {
+  private takeInventory({ peer }: Caller, inventory: NodeInventory): void {
+    const { nodeId } = peer;
     const { name, host } = this.options.stores.nodes.get(nodeId)?.inventory ?? inventory;
     if (inventory.name !== name || inventory.host.hardwareId !== host.hardwareId)
       throw new AirworthyError('conflict', "the node's name or hardware changed, so it must connect anew");
-    this.intake.admitInventory(nodeId, inventory, (notice) => this.notify(notice));
+    this.options.intake.admitInventory(nodeId, inventory, (notice) => this.notify(notice));
     this.options.admission.accept(peer, inventory);
-    return (events) => events.emit('inventory', nodeId, inventory);
+    this.notify((events) => events.emit('inventory', nodeId, inventory));
   }
 
-  private sendAssignment(session: Session): void {
+  private sendAssignment({ sessionId, peer }: Caller): void {
     if (this.options.mayAssign?.() === false) return;
-    session.ask({ ...(this.wanted.get(session.nodeId) ?? NOTHING_WANTED), collectorNowMs: this.options.clock.nowMs() });
+    this.options.receiver.tell('assign', sessionId, this.wanted.get(peer.nodeId) ?? NOTHING_WANTED);
   }
 
-  private forget(session: Session, reason: unknown): void {
-    const { nodeId } = session;
-    this.all.delete(session);
-    if (!(reason instanceof AirworthyError)) {
-      if (reason) this.options.logger.error({ nodeId, err: reason }, "a node's stream failed");
-    } else if (reason.code !== 'cancelled' && reason.code !== 'unavailable') {
-      this.options.logger.warn({ nodeId, reason: messageOf(reason) }, "ended a node's stream");
-    }
-    if (this.byNode.get(nodeId) !== session) return;
+  private forget(caller: Caller): void {
+    const { nodeId } = caller.peer;
+    this.all.delete(caller.sessionId);
+    if (this.byNode.get(nodeId) !== caller) return;
     this.byNode.delete(nodeId);
     this.notify((events) => events.emit('presence', nodeId, false));
-  }
-
-  private notify(notice: Notice): void {
-    try {
-      notice(this.options.events);
-    } catch (error) {
-      this.options.logger.error({ err: error }, 'what a node sent was stored, but acting on it failed');
-    }
   }
 }

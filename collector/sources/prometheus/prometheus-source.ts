@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises';
 import { encodeBlock } from '../../../shared/codec/block.js';
 import { AirworthyError, messageOf } from '../../../shared/errors.js';
 import { formatTime } from '../../../shared/format.js';
@@ -9,7 +10,7 @@ import { type Clock, sleep } from '../../../shared/time/clock.js';
 import { HOUR_MS } from '../../../shared/units.js';
 import type { CollectorEvents } from '../../collector-events.js';
 import { inTurns } from '../../in-turns.js';
-import { StoredBlock } from '../../store/samples/stored-block.js';
+import type { IncomingBlock } from '../../store/samples/open-segment.js';
 import type { Store } from '../../store/store.js';
 import { REVOKED, type Source } from '../source.js';
 import { ExportedFleet, type ExportedNode, type Moment, STALE_MS } from './exported-fleet.js';
@@ -39,6 +40,7 @@ export interface HistoryTaker {
 interface Dependencies {
   store: Store;
   settings: SourceSettings;
+  ingest: { append(blocks: IncomingBlock[]): Promise<void> };
   events: CollectorEvents;
   clock: Clock;
   logger: Logger;
@@ -143,7 +145,7 @@ export class PrometheusSource implements Source {
     this.fleet = fleet;
     fleet.keepsAbsentMs = KEEPS_ABSENT_MS;
     for await (const page of this.queries.pages(this.wholeSteps(readThroughMs), toMs))
-      await this.inTurns(this.storePage(page, fleet, false));
+      await this.storePage(page, fleet, false);
     for (const problem of fleet.problems.values()) {
       if (!this.warned.has(problem)) logger.warn({ problem }, "left out some of Prometheus's series");
       this.warned.add(problem);
@@ -177,25 +179,33 @@ export class PrometheusSource implements Source {
     this.fleet = fleet;
     const charted = new ExportedFleet(this.stepMs);
     for await (const page of this.queries.pages(this.wholeSteps(Math.max(fromMs, toMs - CHARTED_MS)), span.toMs))
-      await this.inTurns(this.storePage(page, charted, true));
+      await this.storePage(page, charted, true);
   }
 
-  private inTurns(work: Sliced<void>): Promise<void> {
+  private inTurns<T>(work: Sliced<T>): Promise<T> {
     return inTurns(this.uses.clock, work, { signal: this.stopping.signal });
   }
 
   /** A `backlog` has been judged already. */
-  private *storePage(page: Page, fleet: ExportedFleet, backlog: boolean): Sliced<void> {
-    const matcher = new NodeMatcher(this.uses.store, fleet, backlog ? undefined : this.uses.events);
-    for (const moment of fleet.moments(page)) {
-      yield* this.storeFrames(moment, matcher, backlog);
-      if (!backlog) this.storeEvents(moment, matcher, fleet);
+  private async storePage(page: Page, fleet: ExportedFleet, backlog: boolean): Promise<void> {
+    const { store, events, ingest, clock } = this.uses;
+    const matcher = new NodeMatcher(store, fleet, backlog ? undefined : events);
+    const release = clock.hold();
+    try {
+      for (const moment of fleet.moments(page)) {
+        const blocks = await this.inTurns(this.encodeFrames(moment, matcher, backlog));
+        if (!backlog) for (const { nodeId } of blocks) store.nodes.touch(nodeId, moment.atMs);
+        await ingest.append(blocks);
+        if (!backlog) this.storeEvents(moment, matcher, fleet);
+        await setImmediate();
+      }
+    } finally {
+      release();
     }
   }
 
   /** A block's number is its step, so one that is read again after a crash is known for a repeat. */
-  private *storeFrames({ atMs, frames }: Moment, matcher: NodeMatcher, backlog: boolean): Sliced<void> {
-    const { store, events } = this.uses;
+  private *encodeFrames({ atMs, frames }: Moment, matcher: NodeMatcher, backlog: boolean): Sliced<IncomingBlock[]> {
     const blocks = [];
     for (const { node, frame } of frames) {
       const nodeId = matcher.idOf(node, frame.columns);
@@ -207,12 +217,7 @@ export class PrometheusSource implements Source {
       yield blocks.push({ nodeId, epoch: this.stepMs, sequence: atMs / this.stepMs, backlog, body });
     }
     // An agent may have joined since the first of them was made.
-    const kept = blocks.filter(({ nodeId }) => this.lastHeardMs(nodeId) !== undefined);
-    for (const [place, block] of store.samples.append(kept).entries()) {
-      const { nodeId = '' } = kept[place] ?? {};
-      if (!backlog) store.nodes.touch(nodeId, atMs);
-      if (block instanceof StoredBlock) events.emit('block', nodeId, block);
-    }
+    return blocks.filter(({ nodeId }) => this.lastHeardMs(nodeId) !== undefined);
   }
 
   private storeEvents({ atMs, xids }: Moment, matcher: NodeMatcher, { heldXids }: ExportedFleet): void {

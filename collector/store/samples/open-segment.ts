@@ -1,15 +1,6 @@
-import { readBlockHeader } from '../../../shared/codec/block.js';
 import { type Range, Ranges } from '../../../shared/wire/ranges.js';
 import { type Database, openDatabase } from '../database.js';
-import {
-  type BlockRow,
-  indexedIds,
-  overlaps,
-  readBlocks,
-  SELECT_BLOCKS,
-  segmentMigrations,
-  type TimeRange,
-} from './segment.js';
+import { addToRun, type BlockRow, type Run, SELECT_BLOCKS, segmentMigrations } from './segment.js';
 
 /** Well over what an agent has in flight or lists in its hello. */
 const EPOCHS_PER_NODE = 128;
@@ -63,8 +54,6 @@ export interface IncomingBlock {
   body: Uint8Array;
 }
 
-type Run = TimeRange & { ids: number[] };
-
 const PAGE_BYTES = 16_384;
 const BLOCKS_PER_RUN = 16;
 const MIN_BATCH = 4096;
@@ -74,8 +63,8 @@ export class OpenSegment {
   readonly database: Database;
   readonly openedAtMs: number;
   lastId = 0;
-  private readonly unindexed = new Map<string, Run>();
-  private indexedThroughId = 0;
+  readonly unindexed = new Map<string, Run>();
+  indexedThroughId = 0;
 
   /** A new file starts with the receipts so far. An old one adds its own to them. */
   constructor(
@@ -149,19 +138,18 @@ export class OpenSegment {
     for (const nodeId of nodeIds) replace.run(nodeId, this.receipts.serialize(nodeId));
   }
 
-  blocksOf(nodeId: string, range: TimeRange): BlockRow[] {
-    const run = this.unindexed.get(nodeId);
-    const recentIds = run && overlaps(run, range) ? run.ids : [];
-    return readBlocks(this.database, [...indexedIds(this.database, nodeId, range), ...recentIds]);
+  close(): void {
+    try {
+      // SQLite empties the log only for the last connection, and readers have theirs. None is waited for.
+      this.database.exec('PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE)');
+    } finally {
+      this.database.close();
+    }
   }
 
-  private note(id: number, { nodeId, epoch, sequence, body }: Omit<IncomingBlock, 'backlog'>): void {
-    const { startMs, endMs } = readBlockHeader(body);
-    const run = this.unindexed.get(nodeId) ?? { fromMs: startMs, toMs: endMs, ids: [] };
-    run.fromMs = Math.min(run.fromMs, startMs);
-    run.toMs = Math.max(run.toMs, endMs);
-    run.ids.push(id);
-    this.unindexed.set(nodeId, run);
+  private note(id: number, block: Omit<IncomingBlock, 'backlog'>): void {
+    const { nodeId, epoch, sequence } = block;
+    addToRun(this.unindexed, id, block);
     this.receipts.add(nodeId, epoch, sequence, sequence);
     this.lastId = id;
   }

@@ -56,6 +56,8 @@ function olderThan(summaries: Map<number, SegmentSummary>, ageSeconds: number, n
   return old;
 }
 
+export const largestSegmentBytes = ({ rawBytes }: RetentionSettings): number => rawBytes / SEGMENTS_IN_BUDGET;
+
 const bytesIn = (files: NumberedFiles): number => sum(files.list().map((number) => files.bytesOf(number)));
 
 /** Rolls closed segments up, and deletes what is past its age or its budget. */
@@ -68,12 +70,12 @@ export class Retention {
     private readonly options: {
       stores: { database: Database; samples: SampleStore };
       settings: RetentionSettings;
+      /** It closes the open segment where that is due. */
+      ingest: { tidy(): unknown };
       logger: Logger;
     },
   ) {
     this.jobs = new PeriodicJobs(systemClock, options.logger);
-    const { segments } = options.stores.samples;
-    segments.largestBytes = Math.min(segments.largestBytes, options.settings.rawBytes / SEGMENTS_IN_BUDGET);
   }
 
   start(): void {
@@ -105,8 +107,7 @@ export class Retention {
   }
 
   private async pass(): Promise<void> {
-    const { segments } = this.options.stores.samples;
-    await this.attempt('close a file of samples', () => segments.tidy());
+    await this.attempt('close a file of samples', () => this.options.ingest.tidy());
     await this.attempt('roll samples up', () => this.rollUpPending());
     await this.attempt('expire samples', () => this.expireSegments());
     await this.attempt('expire rollups', () => this.expireRollups());

@@ -1,22 +1,18 @@
-import { join } from 'node:path';
 import type { SeriesPoints } from '../../../shared/api/dashboard-views.js';
-import { readBlockHeader } from '../../../shared/codec/block.js';
-import { AirworthyError } from '../../../shared/errors.js';
 import { type Logger, silentLogger } from '../../../shared/logger.js';
 import type { Sliced } from '../../../shared/sliced.js';
 import type { Clock } from '../../../shared/time/clock.js';
-import type { Receipt } from '../../../shared/wire/messages.js';
 import { inTurns } from '../../in-turns.js';
 import type { Database } from '../database.js';
 import type { DictionaryStore } from '../dictionary-store.js';
 import { LatestSamples, type LatestValues } from './latest-samples.js';
-import type { IncomingBlock } from './open-segment.js';
 import { PinnedSamples } from './pinned-samples.js';
 import { BUCKET_MS, RollupFiles } from './rollups.js';
 import { overlaps, type TimeRange } from './segment.js';
+import type { SegmentsProgress } from './segment-writer.js';
 import { Segments } from './segments.js';
 import { type SeriesQuery, SeriesReducer } from './series-reducer.js';
-import { StoredBlock, storedBlocks } from './stored-block.js';
+import { type StoredBlock, storedBlocks } from './stored-block.js';
 
 export interface SampleStoreOptions {
   dataDir: string;
@@ -24,9 +20,6 @@ export interface SampleStoreOptions {
   durable: boolean;
   logger?: Logger;
 }
-
-/** What became of an incoming block: stored, a repeat, over its node's quota, or refused. */
-export type BlockOutcome = StoredBlock | 'repeat' | 'over-quota' | AirworthyError;
 
 const PINNED_AROUND_MS = 300_000;
 
@@ -46,39 +39,19 @@ export class SampleStore {
     this.rollups = new RollupFiles(dataDir, logger);
     this.pinned = new PinnedSamples(database, options);
     const firstNumber = this.rollups.lastSegment + 1;
-    this.segments = new Segments({ ...options, logger, folder: join(dataDir, 'samples'), firstNumber });
+    this.segments = new Segments({ ...options, logger, firstNumber });
   }
 
-  /** Stores those that are new, sound and admitted, in one commit. */
-  append(blocks: IncomingBlock[], admits = (_nodeId: string, _block: StoredBlock): boolean => true): BlockOutcome[] {
+  /** Catches up with ingest, and gives each new block. */
+  *follow(progress: SegmentsProgress): Generator<{ nodeId: string; block: StoredBlock }> {
     const nowMs = this.options.clock.nowMs();
-    const taken = new Set<string>();
-    const outcomes = blocks.map((block): BlockOutcome => {
-      const { nodeId, epoch, sequence } = block;
-      const key = `${nodeId} ${epoch} ${sequence}`;
-      if (taken.has(key) || this.segments.receipts.countMissing(nodeId, epoch, sequence, sequence) === 0)
-        return 'repeat';
-      taken.add(key);
-      const examined = this.examine(block);
-      return examined instanceof StoredBlock && !admits(nodeId, examined) ? 'over-quota' : examined;
-    });
-    this.segments.tidy();
-    this.segments.open.append(blocks.filter((_, place) => outcomes[place] instanceof StoredBlock));
-    for (const [place, block] of outcomes.entries()) {
-      if (block instanceof StoredBlock && !block.backlog)
-        this.newest.note((blocks[place] as IncomingBlock).nodeId, block, nowMs);
+    for (const row of this.segments.follow(progress)) {
+      const { nodeId } = row;
+      for (const block of storedBlocks(this.dictionaries, nodeId, [row])) {
+        if (!block.backlog) this.newest.note(nodeId, block, nowMs);
+        yield { nodeId, block };
+      }
     }
-    return outcomes;
-  }
-
-  countMissing(nodeId: string, { epoch, first, last }: Receipt): number {
-    return this.segments.receipts.countMissing(nodeId, epoch, first, last);
-  }
-
-  /** Gives receipts for blocks that were counted as lost, so that they are counted once. */
-  writeOff(receipts: (Omit<Receipt, 'lane'> & { nodeId: string })[]): void {
-    for (const { nodeId, epoch, first, last } of receipts) this.segments.receipts.add(nodeId, epoch, first, last);
-    this.segments.open.saveReceipts(new Set(receipts.map(({ nodeId }) => nodeId)));
   }
 
   /** The last value of each of a node's series, since this collector started. */
@@ -100,7 +73,7 @@ export class SampleStore {
 
   /**
    * A node's series over a range, as at most `maxPoints` points that keep the peaks. It reads rollups where a step is
-   * five minutes or more, or the raw samples have expired. It pauses often, so that ingest goes on.
+   * five minutes or more, or the raw samples have expired. It pauses often, so that other work goes on.
    */
   async series(query: SeriesQuery): Promise<SeriesPoints[]> {
     const reducer = new SeriesReducer(query);
@@ -149,19 +122,6 @@ export class SampleStore {
 
   private within(nodeId: string, rows: { body: Buffer }[], range: TimeRange): StoredBlock[] {
     return storedBlocks(this.dictionaries, nodeId, rows).filter((block) => overlaps(rangeOf(block), range));
-  }
-
-  private examine({ nodeId, body, backlog }: IncomingBlock): StoredBlock | AirworthyError {
-    try {
-      const { dictionaryHash, seriesCount } = readBlockHeader(body);
-      const dictionary = this.dictionaries.get(nodeId, dictionaryHash);
-      if (dictionary?.resolutions.length !== seriesCount)
-        return new AirworthyError('corrupt', 'a block has no series dictionary that fits it');
-      return new StoredBlock(body, dictionary, backlog);
-    } catch (error) {
-      if (error instanceof AirworthyError) return error;
-      throw error;
-    }
   }
 }
 

@@ -1,4 +1,8 @@
-import { type Database, readDatabase } from '../database.js';
+import { readBlockHeader } from '../../../shared/codec/block.js';
+import { messageOf } from '../../../shared/errors.js';
+import type { Logger } from '../../../shared/logger.js';
+import { type Database, isDamage, readDatabase } from '../database.js';
+import type { NumberedFiles } from './numbered-files.js';
 
 /**
  * A segment holds the blocks that arrived in one period. `blocks` has no index, so that a commit only appends;
@@ -44,6 +48,34 @@ export const SELECT_BLOCKS = 'SELECT id, node_id AS nodeId, epoch, sequence, bac
 
 export function readSegment<T>(path: string, read: (database: Database) => T): T {
   return readDatabase(path, segmentMigrations.length, read);
+}
+
+/** Damaged samples must not keep results and events from flowing. */
+export function unlessDamaged<T>(files: NumberedFiles, number: number, logger: Logger, read: () => T): T | undefined {
+  try {
+    return read();
+  } catch (error) {
+    if (!isDamage(error)) throw error;
+    const fields = { path: files.setAside(number), reason: messageOf(error) };
+    logger.error(fields, 'a file of samples is damaged, and was set aside');
+    return undefined;
+  }
+}
+
+/** One node's blocks in one batch. */
+export type Run = TimeRange & { ids: number[] };
+
+export function addToRun(
+  runs: Map<string, Run>,
+  id: number,
+  { nodeId, body }: { nodeId: string; body: Uint8Array },
+): void {
+  const { startMs, endMs } = readBlockHeader(body);
+  const run = runs.get(nodeId) ?? { fromMs: startMs, toMs: endMs, ids: [] };
+  run.fromMs = Math.min(run.fromMs, startMs);
+  run.toMs = Math.max(run.toMs, endMs);
+  run.ids.push(id);
+  runs.set(nodeId, run);
 }
 
 export interface SegmentSummary extends TimeRange {

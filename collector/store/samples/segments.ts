@@ -1,30 +1,21 @@
-import { messageOf } from '../../../shared/errors.js';
-import type { Logger } from '../../../shared/logger.js';
-import type { Clock } from '../../../shared/time/clock.js';
-import { HOUR_MS } from '../../../shared/units.js';
-import { type Database, isDamage } from '../database.js';
-import { NumberedFiles } from './numbered-files.js';
-import { BlockReceipts, OpenSegment } from './open-segment.js';
+import { type Database, isDamage, openForReading } from '../database.js';
+import type { NumberedFiles } from './numbered-files.js';
 import {
+  addToRun,
   type BlockRow,
   blocksAfter,
   indexedIds,
   overlaps,
+  type Run,
   readBlocks,
   readSegment,
   type SegmentSummary,
+  segmentMigrations,
   summarize,
   type TimeRange,
+  unlessDamaged,
 } from './segment.js';
-
-export interface SegmentsOptions {
-  folder: string;
-  /** For a folder without any. */
-  firstNumber: number;
-  clock: Clock;
-  logger: Logger;
-  durable: boolean;
-}
+import { type SegmentsProgress, SegmentWriter, type SegmentWriterOptions } from './segment-writer.js';
 
 /** A place in the order of arrival: just after that block. */
 export interface BlockPosition {
@@ -32,80 +23,78 @@ export interface BlockPosition {
   block: number;
 }
 
-const SMALL_SEGMENT_BYTES = 8 * 2 ** 20;
+const BLOCKS_READ_AT_ONCE = 256;
 
-/** The files of raw blocks: one that is open, and the closed ones before it, which never change. */
+/**
+ * Reads the files of raw blocks: one that is open, and the closed ones before it, which never change. Ingest writes
+ * them, and this knows of a block once it has followed ingest that far.
+ */
 export class Segments {
   readonly files: NumberedFiles;
   /** Oldest first. */
   readonly closed = new Map<number, SegmentSummary>();
-  receipts = new BlockReceipts();
-  open: OpenSegment;
   openNumber: number;
-  /** Retention lowers it, so that deleting one segment frees only a small share of the budget. */
-  largestBytes = 8 * 2 ** 30;
+  private open: Database;
+  private lastId: number;
+  private indexedThroughId: number;
+  /** Each node's blocks that the open segment's index may lack. */
+  private readonly unindexed: Map<string, Run>;
 
-  constructor(private readonly options: SegmentsOptions) {
-    this.files = new NumberedFiles(options.folder);
-    const numbers = this.files.list();
-    const newest = numbers.at(-1);
-    if (newest && this.unlessDamaged(newest, () => this.wasCutShort(newest))) {
-      this.files.remove(newest);
-      numbers.pop();
-    }
-    let open: OpenSegment | undefined;
-    this.openNumber = options.firstNumber;
-    for (const number of this.files.list().reverse()) {
-      this.receipts = new BlockReceipts();
-      open = this.unlessDamaged(number, () => this.openFile(number));
-      if (!open) continue;
-      this.openNumber = number;
-      break;
-    }
-    this.open = open ?? this.openFile(this.openNumber);
-    for (const number of numbers.filter((candidate) => open && candidate < this.openNumber)) {
-      const summary = this.unlessDamaged(number, () => readSegment(this.files.pathOf(number), summarize));
-      if (summary) this.closed.set(number, summary);
-    }
-    // A closed one that was reopened only for its receipts may have been rolled up or exported already.
-    if (open && this.openNumber !== numbers.at(-1)) this.rotate((numbers.at(-1) ?? 0) + 1);
+  /** Before ingest starts. */
+  constructor(private readonly options: SegmentWriterOptions) {
+    const { files, open, progress } = new SegmentWriter(options);
+    open.database.close();
+    this.files = files;
+    this.openNumber = progress.segment;
+    this.lastId = progress.block;
+    this.indexedThroughId = progress.indexedBlock;
+    this.unindexed = open.unindexed;
+    this.open = this.openFile(this.openNumber);
+    for (const number of files.list()) if (number < this.openNumber) this.noteClosed(number);
   }
 
   get end(): BlockPosition {
-    return { segment: this.openNumber, block: this.open.lastId };
+    return { segment: this.openNumber, block: this.lastId };
   }
 
   /** A restored backup may hold a cursor that is ahead of its samples. */
   hasReached({ segment, block }: BlockPosition): boolean {
-    return (segment - this.openNumber || block - this.open.lastId) <= 0;
+    return (segment - this.openNumber || block - this.lastId) <= 0;
   }
 
-  /** Indexes or closes the open segment where that is due: after an hour, or a day if it is small. */
-  tidy(): void {
-    const { open } = this;
-    const nowMs = this.options.clock.nowMs();
-    const ageMs = Math.abs(nowMs - open.openedAtMs);
-    const dueBytes = ageMs >= 24 * HOUR_MS ? 0 : ageMs >= HOUR_MS ? SMALL_SEGMENT_BYTES : this.largestBytes;
-    if (!open.isEmpty && open.bytes >= Math.min(dueBytes, this.largestBytes)) this.rotate(this.openNumber + 1);
-    else if (open.isDueForIndexing) open.index(nowMs);
+  /** Moves the end to where the writer is, and gives each block on the way. */
+  *follow({ segment, block, indexedBlock }: SegmentsProgress): Generator<BlockRow> {
+    while (this.openNumber < segment) {
+      yield* this.readThrough(Number.POSITIVE_INFINITY);
+      const [earlier, next] = [this.open, this.openFile(this.openNumber + 1)];
+      this.noteClosed(this.openNumber++);
+      [this.open, this.lastId, this.indexedThroughId] = [next, 0, 0];
+      this.unindexed.clear();
+      earlier.close();
+    }
+    if (indexedBlock > this.indexedThroughId) this.unindexed.clear();
+    this.indexedThroughId = indexedBlock;
+    yield* this.readThrough(block);
+    this.lastId = block;
   }
 
   /** A node's blocks in runs that touch the range. None, where the segment is gone. */
   blocksOf(number: number, nodeId: string, range: TimeRange): BlockRow[] {
-    if (number === this.openNumber) return this.open.blocksOf(nodeId, range);
+    if (number === this.openNumber) {
+      const run = this.unindexed.get(nodeId);
+      const recentIds = run && overlaps(run, range) ? run.ids : [];
+      return readBlocks(this.open, [...indexedIds(this.open, nodeId, range), ...recentIds]);
+    }
     const summary = this.closed.get(number);
     if (!summary || !overlaps(summary, range)) return [];
-    const path = this.files.pathOf(number);
-    const read = (): BlockRow[] => readSegment(path, (file) => readBlocks(file, indexedIds(file, nodeId, range)));
-    return this.unlessDamaged(number, read) ?? [];
+    return this.readClosed(number, (file) => readBlocks(file, indexedIds(file, nodeId, range))) ?? [];
   }
 
   /** Undefined where the segment is gone. */
   blocksAfter({ segment, block }: BlockPosition, limit: number): BlockRow[] | undefined {
-    if (segment === this.openNumber) return blocksAfter(this.open.database, block, limit);
-    if (!this.closed.has(segment)) return undefined;
-    const path = this.files.pathOf(segment);
-    return this.unlessDamaged(segment, () => readSegment(path, (file) => blocksAfter(file, block, limit)));
+    if (segment === this.openNumber)
+      return blocksAfter(this.open, block, Math.max(0, Math.min(limit, this.lastId - block)));
+    return this.closed.has(segment) ? this.readClosed(segment, (file) => blocksAfter(file, block, limit)) : undefined;
   }
 
   remove(number: number): void {
@@ -114,44 +103,48 @@ export class Segments {
   }
 
   close(): void {
-    try {
-      this.open.index(this.options.clock.nowMs());
-    } finally {
-      this.open.database.close();
+    this.open.close();
+  }
+
+  private *readThrough(id: number): Generator<BlockRow> {
+    while (this.lastId < id) {
+      const rows = this.readNext(Math.min(BLOCKS_READ_AT_ONCE, id - this.lastId));
+      if (rows.length === 0) return;
+      for (const row of rows) {
+        this.lastId = row.id;
+        yield row;
+      }
     }
   }
 
-  private rotate(nextNumber: number): void {
-    const { open, openNumber } = this;
-    open.index(this.options.clock.nowMs());
-    const summary = summarize(open.database);
-    this.open = this.openFile(nextNumber);
-    this.openNumber = nextNumber;
-    this.closed.set(openNumber, summary);
-    open.database.close();
-  }
-
-  /** A crash while the file was made leaves it without the receipts, which the one before it has. */
-  private wasCutShort(number: number): boolean {
-    const isEmpty = (file: Database): boolean => file.version === 0 || !file.get('SELECT 1 FROM segment');
-    return readSegment(this.files.pathOf(number), isEmpty);
-  }
-
-  private openFile(number: number): OpenSegment {
-    const { durable, clock } = this.options;
-    return new OpenSegment(this.files.pathOf(number), this.receipts, { durable, nowMs: clock.nowMs() });
-  }
-
-  /** Damaged samples must not keep results and events from flowing. */
-  private unlessDamaged<T>(number: number, read: () => T): T | undefined {
+  private readNext(limit: number): BlockRow[] {
     try {
-      return read();
+      const rows = blocksAfter(this.open, this.lastId, limit);
+      for (const row of rows) if (row.id > this.indexedThroughId) addToRun(this.unindexed, row.id, row);
+      return rows;
     } catch (error) {
+      // Later blocks must not wait behind these for ever.
       if (!isDamage(error)) throw error;
-      this.closed.delete(number);
-      const fields = { path: this.files.setAside(number), reason: messageOf(error) };
-      this.options.logger.error(fields, 'a file of samples is damaged, and was set aside');
-      return undefined;
+      this.options.logger.error({ segment: this.openNumber, err: error }, 'new samples are damaged');
+      return [];
     }
+  }
+
+  private openFile(number: number): Database {
+    const file = openForReading(this.files.pathOf(number), segmentMigrations.length);
+    file.exec('PRAGMA cache_size = -2048');
+    return file;
+  }
+
+  private noteClosed(number: number): void {
+    const summary = this.readClosed(number, summarize);
+    if (summary) this.closed.set(number, summary);
+  }
+
+  private readClosed<T>(number: number, read: (file: Database) => T): T | undefined {
+    const { files, options } = this;
+    const found = unlessDamaged(files, number, options.logger, () => readSegment(files.pathOf(number), read));
+    if (found === undefined) this.closed.delete(number);
+    return found;
   }
 }

@@ -81,13 +81,14 @@ test('the clock is held until the other side has handled each thing, and let go 
     let isHeld = true;
     holds++;
     return () => {
-      if (isHeld && --holds === 0) idleAt.push([ingest.of('Status').length, agent?.assignments.length]);
+      if (isHeld && --holds === 0) idleAt.push([ingest?.of('Status').length, agent?.assignments.length]);
       isHeld = false;
     };
   };
   const clock = { ...systemClock, hold };
   let agent;
-  const ingest = await startIngest(t, { clock });
+  let ingest;
+  ingest = await startIngest(t, { clock });
   const onAssignment = (assignment) => {
     agent.assignments.push(assignment);
     agent.uplink.setStatus({ busy: false, released: assignment.maintenance });
@@ -138,7 +139,7 @@ test("a full spool's loss is shown as an event", async (t) => {
   assert.equal(ingest.of('Events')[0][0].message, `Lost ${lost} blocks of samples: the node's spool was full.`);
 });
 
-test('what cannot be committed is not acknowledged, and arrives once the store takes it', async (t) => {
+test('while a record cannot be filed, its node is kept out and its status waits; all arrives once the store takes it', async (t) => {
   const ingest = await startIngest(t);
   const { nodeId, spool, uplink, drained } = await makeUplink(t, ingest);
   uplink.start();
@@ -148,11 +149,16 @@ test('what cannot be committed is not acknowledged, and arrives once the store t
   spool.addResult(resultOf(nodeId, 's', [output]), [output]);
   uplink.setStatus({ busy: false, released: false });
   await eventually('the failure', () => /full/.test(ingest.server.stats().writeFailure));
-  assert.deepEqual([spool.totals('records').count, ingest.of('Status')], [2, []]);
+  await eventually('the disconnection', () => !uplink.isConnected);
+  assert.deepEqual([ingest.server.isConnected(nodeId), ingest.of('Status'), ingest.of('Result')], [false, [], []]);
   ingest.database.pragma('max_page_count = 1000000');
   await drained();
   assert.ok(ingest.stores.outputs.get(ingest.of('Result')[0].outputs[0].sha256).equals(output));
-  assert.equal(ingest.server.stats().writeFailure, undefined);
+  assert.deepEqual([ingest.server.stats().writeFailure, ingest.stores.gaps.totals()], [undefined, []]);
+  assert.deepEqual(
+    ingest.heard.map(([name]) => name).filter((name) => /Result|Status/.test(name)),
+    ['Result', 'Status'],
+  );
 });
 
 test('a noisy agent gets a bounded share of each commit, so a quiet one is not kept waiting', async (t) => {

@@ -3,7 +3,7 @@ import { readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { lockFolder, openDatabase } from '../../../collector/store/database.js';
-import { Retention, retentionSettings } from '../../../collector/store/samples/retention.js';
+import { largestSegmentBytes, Retention, retentionSettings } from '../../../collector/store/samples/retention.js';
 import { allTime, segmentMigrations } from '../../../collector/store/samples/segment.js';
 import { encodeBlock } from '../../../shared/codec/block.js';
 import { decodeDictionary, encodeDictionary } from '../../../shared/codec/dictionary.js';
@@ -30,14 +30,13 @@ function openSamples(t, dataDir = undefined) {
       ...{ nodeId: 'n', epoch: day + 1, sequence: n + 1, backlog: false },
       body: encodeBlock(blockOf(n, day * DAY_MS), dictionary),
     });
-    return samples.append(Array.from({ length: blocks }, incoming));
+    return opened.ingest.append(Array.from({ length: blocks }, incoming));
   };
-  const retain = (settings) =>
-    new Retention({
-      stores: opened.stores,
-      settings: retentionSettings.parse({ minFreeBytes: 0, ...settings }),
-      logger,
-    }).run();
+  const retain = (given) => {
+    const settings = retentionSettings.parse({ minFreeBytes: 0, ...given });
+    opened.ingest.limitSegments(largestSegmentBytes(settings));
+    return new Retention({ ...opened, settings, logger }).run();
+  };
   const power = async (fromMs, toMs, maxPoints) =>
     (await samples.series({ nodeId: 'n', metrics: ['gpu_power_watts'], fromMs, toMs, maxPoints }))[0];
   const rawDays = () => [
@@ -59,14 +58,12 @@ test('a query gives each sample, or steps that keep the peaks, from indexed and 
 });
 
 test("a slow series' latest value is carried for two minutes, and no longer", (t) => {
-  const { samples } = openSamples(t);
+  const { samples, ingest } = openSamples(t);
   const latestAfter = (...numbers) => {
     for (const n of numbers) {
       const block = blockOf(n);
       block.columns[1].fill(Number.NaN)[3] = n < 2 ? 40 + n : Number.NaN;
-      samples.append([
-        { nodeId: 'n', epoch: 1, sequence: n + 1, backlog: false, body: encodeBlock(block, dictionary) },
-      ]);
+      ingest.append([{ nodeId: 'n', epoch: 1, sequence: n + 1, backlog: false, body: encodeBlock(block, dictionary) }]);
     }
     return [...samples.latest('n').values];
   };
@@ -96,7 +93,7 @@ test('expiry leaves rollups with their peaks, the pinned minutes in full, and ev
   assert.deepEqual(fine.max, [299, 599, 899, 1199, 1499, ...pinned, 2699, 2999, 3299, 3599]);
   assert.equal((await power(DAY_MS, DAY_MS + HOUR_MS - 1, 3600)).max.length, 3600);
   assert.equal(stores.results.find({}).length, 1);
-  assert.ok(addDay(0).every((outcome) => outcome === 'repeat'));
+  assert.equal(addDay(0), 360, 'all are repeats');
 });
 
 test('a budget of bytes or a low disk expires the oldest; a clock that jumps ten years expires nothing', async (t) => {
@@ -119,7 +116,7 @@ test('receipts outlive a crash in the middle of starting a segment', (t) => {
   first.close();
   openDatabase(first.samples.segments.files.pathOf(2), segmentMigrations).close();
   const second = openSamples(t, first.dataDir);
-  assert.ok(second.addDay(0).every((outcome) => outcome === 'repeat'));
+  assert.equal(second.addDay(0), 360, 'all are repeats');
   assert.deepEqual(second.rawDays(), [0]);
 });
 
@@ -128,11 +125,10 @@ test('a damaged segment is set aside, and its blocks no longer count as held', (
   for (const day of [0, 1]) first.addDay(day);
   first.close();
   writeFileSync(first.samples.segments.files.pathOf(2), 'x'.repeat(9000));
-  const { samples, logger, rawDays } = openSamples(t, first.dataDir);
+  const { logger, rawDays, addDay } = openSamples(t, first.dataDir);
   assert.match(logger.lines.join(), /damaged, and was set aside/);
   assert.deepEqual(rawDays(), [0]);
-  const missing = [1, 2].map((epoch) => samples.countMissing('n', { epoch, first: 1, last: 360 }));
-  assert.deepEqual(missing, [0, 360]);
+  assert.deepEqual([addDay(0), addDay(1)], [360, 0], 'only the first day is repeated');
 });
 
 test('the write-ahead log stays bounded, and shrinks again after a long reader', () => {

@@ -40,7 +40,7 @@ function startWriter(t, target, dataDir = undefined) {
   t.after(stop);
   const bodyOf = (n) => encodeBlock(blockOf(n, originMs), decodeDictionary(dictionaryBytes));
   const add = (numbers, backlog = false) =>
-    stores.samples.append(numbers.map((n) => ({ nodeId: 'n', epoch: 1, sequence: n + 1, backlog, body: bodyOf(n) })));
+    opened.ingest.append(numbers.map((n) => ({ nodeId: 'n', epoch: 1, sequence: n + 1, backlog, body: bodyOf(n) })));
   const caughtUp = () => eventually('remote write to catch up', () => writer.status().isCaughtUp);
   return { ...opened, writer, logger, add, stop, caughtUp };
 }
@@ -74,7 +74,7 @@ for (const kind of ['prometheus', 'victoriametrics']) {
     first.add(range(0, 10));
     await first.caughtUp();
     await receiver.stop();
-    first.stores.samples.segments.largestBytes = 0;
+    first.ingest.limitSegments(0);
     first.add(range(10, 20));
     first.add([39]);
     await eventually('the failure', () => first.writer.status().failure);
@@ -190,11 +190,12 @@ for (const [kind, status, isRetried] of [
 test('what expires while samples wait is counted', async (t) => {
   const receiver = await startReceiver(t, 'prometheus');
   const gate = await startGate(t, receiver, 403);
-  const { add, writer, logger, stores, caughtUp } = startWriter(t, { url: gate.url });
+  const { add, writer, logger, stores, ingest, caughtUp } = startWriter(t, { url: gate.url });
   add(range(0, 5));
   await eventually('the failure', () => writer.status().failure);
   add(range(5, 10));
-  await new Retention({ stores, logger, settings: retentionSettings.parse({ rawBytes: 0 }) }).run();
+  ingest.limitSegments(0);
+  await new Retention({ stores, ingest, logger, settings: retentionSettings.parse({ rawBytes: 0 }) }).run();
   gate.status = undefined;
   await caughtUp();
   assert.equal(writer.status().missedSegments, 1);
@@ -203,14 +204,14 @@ test('what expires while samples wait is counted', async (t) => {
 for (const kind of ['prometheus', 'victoriametrics']) {
   test(`${kind} learns at once that a steady series has ended, and keeps a slow one`, async (t) => {
     const receiver = await startReceiver(t, kind);
-    const { stores, caughtUp } = startWriter(t, { url: receiver.url });
+    const { ingest, caughtUp } = startWriter(t, { url: receiver.url });
     for (const n of [0, 1, 2]) {
       const block = blockOf(n, originMs);
       const [steady, slow] = block.columns;
       if (n > 0) steady.fill(Number.NaN);
       slow.fill(Number.NaN, n === 0 ? 1 : 0);
       const body = encodeBlock(block, decodeDictionary(dictionaryBytes));
-      stores.samples.append([{ nodeId: 'n', epoch: 1, sequence: n + 1, backlog: false, body }]);
+      ingest.append([{ nodeId: 'n', epoch: 1, sequence: n + 1, backlog: false, body }]);
     }
     await caughtUp();
     const countAt = async (seconds) => (await receiver.query('{node!=""}', originMs + seconds * 1000)).length;

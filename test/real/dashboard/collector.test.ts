@@ -72,7 +72,7 @@ test('a chart of 72 hours keeps a peak of one second', async () => {
     const body = encodeBlock({ startMs, periodMs: 1000, series: twoSeries, columns }, decodeDictionary(bytes));
     return { nodeId: 'n', epoch: 1, sequence: n + 1, backlog: true, body };
   });
-  collector.store.samples.append(blocks);
+  await collector.ingest.append(blocks);
   const { page, problems } = await openPage(browser, server.url);
   await page.goto('/nodes/gpu001?hours=72');
   const chart = page.getByRole('img', { name: 'Power draw, peak 987 W' });

@@ -18,6 +18,13 @@ export function select(path, sql) {
   }
 }
 
+/** Whether the main database has all that was acknowledged. */
+export function isFiled(dataDir) {
+  const [{ id }] = select(join(dataDir, 'inbox.db'), 'SELECT max(id) AS id FROM entries');
+  const [cursor] = select(join(dataDir, 'airworthy.db'), "SELECT position FROM cursors WHERE name = 'inbox'");
+  return id <= Number(cursor?.position ?? 0);
+}
+
 export function selectBlocks(dataDir) {
   const folder = join(dataDir, 'samples');
   const files = readdirSync(folder).filter((name) => name.endsWith('.db'));

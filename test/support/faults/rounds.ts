@@ -3,7 +3,8 @@ import '../../../subsystems/index.js';
 import assert from 'node:assert/strict';
 import { setTimeout as delay } from 'node:timers/promises';
 import { Random } from '../../../shared/random.js';
-import { readStore } from './checker.js';
+import { eventually } from '../environment.js';
+import { isFiled, readStore } from './checker.js';
 import { faults } from './faults.js';
 import { World } from './world.js';
 
@@ -54,6 +55,7 @@ try {
     await delay(100 + random.below(300));
     const allowance = await faults[fault](world, random);
     await world.drain();
+    await eventually('the inbox to be filed', () => isFiled(world.dataDir));
     tally[fault] ??= {};
     for (const [name, count] of Object.entries(check(allowance)))
       tally[fault][name] = (tally[fault][name] ?? 0) + count;

@@ -94,7 +94,9 @@ export class LocalWave {
           events.push(...added.filter(({ waveId, details }) => waveId === WAVE_ID || details?.bootId)),
         onResult: (result, outputs) => {
           onResult?.(result, outputs);
-          this.notifyRun((run) => run.onResult(result));
+          // A cancelled run takes no more results, but the step that was cut short still reports what it saw.
+          if (this.isCancelled) this.state.steps.find(({ id }) => id === result.stepId)?.results.push(result);
+          else this.notifyRun((run) => run.onResult(result));
         },
       }),
       onStatus: (status) => this.notifyRun((run) => run.onStatus(id, status)),

@@ -13,7 +13,7 @@ import { importedMark, simulatedMark } from './print-wave.js';
 import { print, printTable, printWrapped, styled, type Text } from './terminal.js';
 
 /** One node in one wave: each check's outcome and headline figure, then the findings and what was noted. */
-export function printNodeReport(report: NodeReport, { showAll = false } = {}): void {
+export function printNodeReport(report: NodeReport, { showAll = false, notes = [] as string[] } = {}): void {
   const { verdict, findings, waived, evidence, simulated, imported } = report;
   const { node, plan, results } = evidence;
   if (imported) print(styled('bold', `${node.name}, from logs`), importedMark);
@@ -47,6 +47,7 @@ export function printNodeReport(report: NodeReport, { showAll = false } = {}): v
     ...skipped.map((skip) => `Skipped on purpose: ${describeSkip(skip)}.`),
     ...accepted.map(({ finding, waiver }) => `Waived by ${waiver.by} (${waiver.reason}): ${finding.message}`),
     ...lastResults.flatMap(({ result }) => (result ? remarksOf(evidence, result) : [])),
+    ...notes,
   ];
   if (results.some(({ outputs }) => outputs.some(({ dropped }) => dropped))) remarks.push(PACKED_NOTE);
   if (remarks.length > 0) print('\n', styled('bold', 'Notes'));

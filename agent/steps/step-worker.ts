@@ -106,7 +106,7 @@ export class StepWorker {
   async stop(): Promise<void> {
     this.isStopped = true;
     this.wanted = undefined;
-    this.current?.end('cut-short', 'The agent was stopped during the step.');
+    this.current?.end('cut-short', 'Airworthy was stopped on this node while the check ran.');
     await this.working;
     this.wave?.suspend();
   }

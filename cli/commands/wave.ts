@@ -3,6 +3,7 @@ import { MAX_LISTED, type WaveRequest } from '../../shared/api/requests.js';
 import type { NodeReport, WaveDetail, WaveStarted, WaveSummary } from '../../shared/api/views.js';
 import { AirworthyError } from '../../shared/errors.js';
 import { formatTime } from '../../shared/format.js';
+import { looseFloorsOf } from '../../shared/gate/evidence.js';
 import { compressHostList } from '../../shared/host-list.js';
 import type { WaveRecord } from '../../shared/waves/wave-record.js';
 import { ApiClient, addClientOptions, apiPath, type ClientFlags } from '../api-client.js';
@@ -217,7 +218,7 @@ function defineReading(wave: Command): void {
       const report = await client.get<NodeReport>(apiPath`/waves/${name}/nodes/${flags.node}`);
       process.exitCode = exitStatusOf([report.verdict]);
       if (flags.json) printJson(report);
-      else printNodeReport(report, { showAll: flags.all });
+      else printNodeReport(report, { showAll: flags.all, notes: looseFloorsOf(report.evidence) });
     });
   addExamples(showing, 'airworthy wave show 1', 'airworthy wave show 1 --node gpu017');
 }

@@ -30,6 +30,7 @@ const LEGEND = [
   ['marginal', 'A value between this and the limit is measured again before it fails'],
   ['at 700 W', 'The limit is for that power limit, and falls in proportion under a lower one'],
   ['derived', 'No run of this tool on this model is published, so the limit is [estimated](machines.md#floors)'],
+  ['loose', 'The healthy rate is not known, so the limit catches only gross faults. Waves and certificates say so'],
   ['if measured', 'The rule is skipped on a node that gives no such value. For other rules, that is `incomplete`'],
   ['remedy', "The first thing to do about a finding, as a code for programs. The finding's action says more"],
 ];
@@ -38,7 +39,7 @@ const plans = builtInPlanNames.map((name) => resolvePlan(builtInPlan(name)));
 
 function describeLimit(
   { metric }: Pick<MeasurementRule, 'metric'>,
-  { models, tool, labels = {}, min, max, minShare, maxShare, marginalMin, atWatts, derived }: Limit,
+  { models, tool, labels = {}, min, max, minShare, maxShare, marginalMin, atWatts, derived, loose }: Limit,
   side: 'kept' | 'broken' = 'kept',
 ): string {
   const value = (amount: number): string => describeValue(wordingOf(metric), amount);
@@ -54,6 +55,7 @@ function describeLimit(
     maxShare !== undefined && `${ofMax} ${formatPercent(maxShare)} of expected`,
     atWatts !== undefined && `at ${atWatts} W`,
     derived !== undefined && `derived from ${derived}`,
+    loose && 'loose',
   ].filter(Boolean);
   const scope = [...(models ?? []), tool, ...Object.values(labels)].filter(Boolean).join(', ');
   return `${bounds.join(', ') || 'no limit'}${scope && ` (${scope})`}`;

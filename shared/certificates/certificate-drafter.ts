@@ -1,6 +1,13 @@
 import { isDeepStrictEqual } from 'node:util';
 import { unique } from '../collections.js';
-import { cohortKey, type Evidence, GATE_VERSION, majorityKey, type ReferenceSet } from '../gate/evidence.js';
+import {
+  cohortKey,
+  type Evidence,
+  GATE_VERSION,
+  looseFloorsOf,
+  majorityKey,
+  type ReferenceSet,
+} from '../gate/evidence.js';
 import type { NodeInventory } from '../model/inventory.js';
 import type { Policy } from '../model/rule.js';
 import { gatePolicy, resolvePolicy } from '../policy/policy.js';
@@ -135,6 +142,7 @@ export class CertificateDrafter {
         agent: inventory.agentVersion,
       },
       votes: unique(Object.values(votesOf(evidence)).flatMap(describeVote)),
+      looseFloors: looseFloorsOf(evidence),
       changedRules: this.changedRules,
       waived,
       notApplicable,

@@ -61,6 +61,8 @@ export interface Certificate {
   stack: CertifiedStack;
   /** What the hashes in its evidence were held against, as sentences. Absent before they were taken. */
   votes?: string[];
+  /** The values that were held only to a loose floor, as sentences. Absent in the first release's certificates. */
+  looseFloors?: string[];
   /** Rules that the site or the wave changed from the release's defaults, as `check/rule`. */
   changedRules: string[];
   waived: Judgement['waived'];

@@ -83,6 +83,7 @@ export function describeCertificate(
       ),
     ],
     ['Same bits', head.votes ?? []],
+    ['Loose floors', head.looseFloors ?? []],
     ['Changed rules', given(...changedRules)],
     ['Skipped', skipped.map(describeSkip)],
     [

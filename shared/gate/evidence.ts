@@ -1,3 +1,4 @@
+import { unique } from '../collections.js';
 import type { NodeEvent } from '../model/event.js';
 import type { Finding } from '../model/finding.js';
 import type { Fact, Measurement } from '../model/measurement.js';
@@ -7,6 +8,7 @@ import type { Waiver } from '../model/schemas.js';
 import type { Plan } from '../plans/plan.js';
 import type { Majority } from '../rules/fact.js';
 import type { PeerSummary } from '../rules/measurement.js';
+import { describeLooseFloor, measurementsFor } from '../rules/measurement.js';
 import type { Votes } from '../rules/vote.js';
 import { MINUTE_MS } from '../units.js';
 
@@ -51,6 +53,18 @@ export interface Evidence {
 export function decidingValues({ results, conclusions }: Evidence, entryId: string): Measurement[] {
   const concluded = conclusions.filter(({ entry }) => entry === entryId).map(({ measurement }) => measurement);
   return [...(results.findLast(({ entry }) => entry === entryId)?.measurements ?? []), ...concluded];
+}
+
+/** A sentence for each kind of value that was held only to a loose floor. */
+export function looseFloorsOf(evidence: Evidence): string[] {
+  const sentences = evidence.plan.checks.flatMap(({ id, check }) =>
+    Object.values(evidence.policy.checks[check] ?? {}).flatMap((rule) =>
+      rule.type === 'measurement' && rule.limits.some(({ loose }) => loose)
+        ? measurementsFor(rule, decidingValues(evidence, id)).flatMap((one) => describeLooseFloor(rule, one) ?? [])
+        : [],
+    ),
+  );
+  return unique(sentences);
 }
 
 type Span = [fromMs: number, toMs: number];

@@ -25,6 +25,7 @@ const limitSchema = z.strictObject({
     .optional()
     .describe('The power limit that the minimum is for. Under a lower one, the minimum falls in proportion'),
   derived: z.string().optional().describe('What the minimum is derived from, where no such run is published'),
+  loose: z.boolean().optional().describe('The minimum is far under a healthy value. Waves and certificates say so'),
 });
 
 /** Each limit is held against all before it, so their number and size are kept small. */

@@ -53,7 +53,7 @@ function overlay(own: Limit, base: Limit): Limit | undefined {
   if (models?.length === 0 || !covers(base, merged)) return undefined;
   // These say where the default's minimum comes from. A site's own is neither derived nor scaled, unless it says so.
   if ((own.min ?? own.minShare) !== undefined)
-    for (const key of ['derived', 'atWatts'] as const) if (own[key] === undefined) delete merged[key];
+    for (const key of ['derived', 'loose', 'atWatts'] as const) if (own[key] === undefined) delete merged[key];
   for (const side of SIDES) {
     const given = side.filter((key) => key !== 'marginalMin' && own[key] !== undefined);
     // A default that has both an amount and a share, such as a mount's own target, keeps the one that is not given.

@@ -74,6 +74,14 @@ function explainMinimum(limit: Limit, measurement: Measurement): string | undefi
   return origins.length > 0 ? `The minimum is ${origins.join(', and ')}.` : undefined;
 }
 
+/** Warns that a pass says little about this value, where its minimum is a loose one. */
+export function describeLooseFloor(rule: MeasurementRule, measurement: Measurement): string | undefined {
+  if (!limitFor(rule, measurement)?.loose) return undefined;
+  const { model, tool } = measurement.conditions;
+  const { title } = wordingOf(rule.metric);
+  return `The floor for ${title} catches only gross faults, because the healthy rate of ${tool} on ${model} is not known. Smaller losses show only against peers.`;
+}
+
 /** The range that the specification allows this measurement. */
 export function boundsOf(rule: MeasurementRule, measurement: Measurement): { min?: number; max?: number } {
   const limit = limitFor(rule, measurement);

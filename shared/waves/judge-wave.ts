@@ -6,7 +6,7 @@ import type { Evidence } from '../gate/evidence.js';
 import { judgeNode } from '../gate/judge-node.js';
 import type { PlacedFinding } from '../model/finding.js';
 import type { Judgement } from '../model/schemas.js';
-import { boundsOf, wordingOf } from '../rules/measurement.js';
+import { boundsOf, describeLooseFloor, wordingOf } from '../rules/measurement.js';
 import { isCompared } from '../rules/peers.js';
 import { gapsOf } from '../rules/vote.js';
 import { atOnce, type Sliced } from '../sliced.js';
@@ -78,6 +78,9 @@ export function* judgeWaveSliced(
     reference: wave.reference,
     notes: [
       ...notesOnReferences(wave),
+      ...unique(
+        wave.cohorts.flatMap(({ rule, members: [one] }) => (one && describeLooseFloor(rule, one.measurement)) ?? []),
+      ),
       ...notesOnUnsupported(live, nodes),
       ...unique(Object.values(wave.reference.votes ?? {}).flatMap(gapsOf)),
     ],

@@ -22,7 +22,7 @@ const WATTS: Record<GpuModelId, number> = {
 };
 
 /** A floor for each model: `share` of a published rate, and `derivedShare` of a derived one. */
-export function floorsAt(rates: HealthyRates, share: number, derivedShare = share): Limit[] {
+function floorsAt(rates: HealthyRates, share: number, derivedShare = share): Limit[] {
   return Object.entries(rates).map(([model, [rate, derived]]) => ({
     models: [model],
     min: Number((rate * (derived ? derivedShare : share)).toPrecision(4)),
@@ -36,8 +36,13 @@ export function derivedFloors(derived: string, share: number, rates: Partial<Rec
 }
 
 /** A burn runs at the power limit, so its floors fall with that limit. */
-export function followingPower(floors: Limit[]): Limit[] {
+function followingPower(floors: Limit[]): Limit[] {
   return floors.map((floor) => ({ ...floor, atWatts: WATTS[floor.models?.[0] as GpuModelId] }));
+}
+
+/** For models whose healthy burn rate is not known: a small share of the data sheet's dense peak. */
+export function looseBurnFloors(minShare: number, models: GpuModelId[]): Limit[] {
+  return followingPower(models.map((model) => ({ models: [model], minShare, derived: 'the data sheet', loose: true })));
 }
 
 /** Takes the best sustained rate of healthy GPUs, so that one which is 20% slower than any of them fails. */
@@ -63,7 +68,7 @@ export function hbmFloors(rates: HealthyRates): Limit[] {
       'a100-80gb': 1610e9,
     }),
     // The share is of the rate that the device's own memory clock and bus allow.
-    { minShare: 0.4, derived: 'a healthy H20, which reaches 46%' },
+    { minShare: 0.4, derived: 'a healthy H20, which reaches 46%', loose: true },
   ];
 }
 

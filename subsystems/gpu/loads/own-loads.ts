@@ -5,8 +5,10 @@ import { sum, unique } from '../../../shared/collections.js';
 import { gpuPairSubject, nodeSubject, partSubject, type Subject } from '../../../shared/model/subject.js';
 import { MIB } from '../../../shared/units.js';
 import { type Device, devicesOf } from '../needs.js';
+import { showsGpuFault } from '../tools/cuda-errors.js';
 import type { runWorkload, WorkloadRun } from '../workloads/run-workload.js';
-import type { Capability, Loads } from './provider.js';
+import type { WorkloadCall } from '../workloads/workload-command.js';
+import type { Capability, Collective, Loads } from './provider.js';
 
 type Run = typeof runWorkload;
 type OwnLoad<Name extends Capability> = (start: Run, ...call: Parameters<Loads[Name]>) => ReturnType<Loads[Name]>;
@@ -22,11 +24,8 @@ function hasHung({ started, failure }: WorkloadRun<unknown>['workers'][number]):
   return started !== undefined && failure?.kind === 'stalled';
 }
 
-/** CUDA's words for a fault of the device, which our programs cause on no healthy GPU. */
-const CUDA_FAULT = /unspecified launch failure|illegal (?:memory access|instruction)|uncorrectable|hardware stack/;
-
 function hasFaulted({ failure }: WorkloadRun<unknown>['workers'][number]): boolean {
-  return CUDA_FAULT.test(failure?.message ?? '');
+  return showsGpuFault(failure?.message ?? '');
 }
 
 function reportHung({ report }: CheckContext<unknown>, { workers, conditions }: WorkloadRun<unknown>): void {
@@ -188,11 +187,21 @@ export function ownLoads(start: Run): Pick<Loads, 'burn' | 'copy' | 'sweep' | 'p
   };
 }
 
-/** NCCL reaches its full rate only at about this size. At most a quarter of a GPU's memory is used. */
-export const COLLECTIVE_BYTES = 8192 * MIB;
+const collectiveResult = z.object({ ranks: z.int().min(2), bytes: z.int().positive(), rates, wrong: count });
 
-export function collectiveDeadlineMs(repeats: number): number {
-  return 420_000 + repeats * 10_000;
+/** A run that breaks off gives no rates. It gives nothing at all, unless it had found wrong values. */
+export async function runCollective(
+  start: Run,
+  context: CheckContext<unknown>,
+  args: { operation: Collective | 'exchange'; bytes: number; repeats: number },
+  launch?: Pick<WorkloadCall, 'env' | 'rendezvous'>,
+): ReturnType<Loads['exchange']> {
+  const deadlineMs = 420_000 + args.repeats * 10_000;
+  const run = await start(context, { program: 'collective', args, result: collectiveResult, deadlineMs, ...launch });
+  // Every rank reports the same totals.
+  const [found] = run.workers.flatMap(({ results }) => results);
+  if (!found || (!run.complete && found.wrong === 0)) return undefined;
+  const parameters = `${args.operation} ${Math.round(found.bytes / MIB)} MiB ${found.ranks} ranks`;
+  const busBytesPerSecond = run.complete ? found.rates : [];
+  return { conditions: { ...run.conditions, parameters }, busBytesPerSecond, wrongValues: found.wrong };
 }
-
-export const collectiveResult = z.object({ ranks: z.int().min(2), bytes: z.int().positive(), rates, wrong: count });

@@ -74,10 +74,10 @@ export interface Loads {
   battery: Load<{ gpus: GpuInfo[]; seed: number; repeats: number }, BatteryOutcome>;
   /** Each collective over the node's GPUs. `sweep` also asks for the rates by message size. */
   reduce: Load<{ repeats: number; sweep: boolean }, CollectiveRun[]>;
-  /** Every GPU of the node sends to every other at once, without NCCL. It gives no run that was not whole. */
+  /** Every GPU of the node sends to every other at once, without NCCL. */
   exchange: Load<
     { repeats: number },
-    { conditions: Conditions; bytesPerSecond: number[]; wrongValues: number } | undefined
+    Pick<Required<CollectiveRun>, 'conditions' | 'busBytesPerSecond' | 'wrongValues'> | undefined
   >;
   /** Each collective over the step's members, who all make this call. `gpus` and `bytes` fit every member. */
   reduceGroup: Load<

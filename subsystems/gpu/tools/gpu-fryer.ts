@@ -2,7 +2,7 @@ import { formatCount } from '../../../shared/format.js';
 import { asArray, asObject, asText, parseJson } from '../../../shared/parsing/find-json.js';
 import { readNumber, readQuantity } from '../../../shared/parsing/read-value.js';
 import { OutputBuilder, type ParsedOutput, type ToolFormat } from '../../../shared/parsing/tool-format.js';
-import { CUDA_CRASH, CUDA_HARDWARE_ERROR } from './cuda-errors.js';
+import { showsGpuFault } from './cuda-errors.js';
 
 const MAX_LINE_LENGTH = 65_536;
 const MAX_GPUS = 64;
@@ -142,7 +142,7 @@ class GpuFryerReader {
   }
 
   private failure(line: string): void {
-    if (CUDA_HARDWARE_ERROR.test(line) || CUDA_CRASH.test(line)) this.output.fault(line);
+    if (showsGpuFault(line)) this.output.fault(line);
     else this.output.incomplete(line);
   }
 

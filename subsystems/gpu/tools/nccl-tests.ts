@@ -21,12 +21,12 @@ export interface NcclOptions {
 
 const MIN_SWEPT_BYTES = 2048;
 /** NCCL reaches its full rate only at about this size. */
-const LARGE_BYTES = 8192 * MIB;
+export const FULL_RATE_BYTES = 8192 * MIB;
 
 /** nccl-tests holds three buffers of this size, and keeps some memory back. */
 export function messageBytes(gpus: GpuInfo[]): number {
   const memoryBytes = Math.min(...gpus.map((gpu) => gpu.memoryBytes ?? 16_384 * MIB));
-  return Math.min(LARGE_BYTES, 2 ** Math.floor(Math.log2(memoryBytes / 4.5)));
+  return Math.min(FULL_RATE_BYTES, 2 ** Math.floor(Math.log2(memoryBytes / 4.5)));
 }
 
 /** Makes NCCL print its channels, which show whether it has NVLink SHARP. */

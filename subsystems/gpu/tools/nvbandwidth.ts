@@ -4,6 +4,7 @@ import type { MetricName } from '../../../shared/model/metrics.js';
 import { asArray, asObject, asText, findJson } from '../../../shared/parsing/find-json.js';
 import { readNumber, readPciAddress, readQuantity } from '../../../shared/parsing/read-value.js';
 import { OutputBuilder, type ParsedOutput, type ToolFormat } from '../../../shared/parsing/tool-format.js';
+import { showsGpuFault } from './cuda-errors.js';
 
 /** `device_local_copy` counts each byte once, though memory both reads and writes it. */
 const testcases = {
@@ -67,7 +68,6 @@ export const AFFINITY_REFUSED = /NVML_ERROR: .{0,300}setOptimalCpuAffinity/;
 
 const CORRUPTION =
   /Invalid value when checking the pattern|h_errorFlag == 0|(?:CUDA_ERROR_|cudaError)\w{3,8}UNCORRECTABLE/i;
-const CRASH = /\[(?:CUDA_ERROR_|cudaError)(?:ILLEGAL|LAUNCH_?FAIL|HARDWARE)/i;
 const ERROR_LINE =
   /^.*?(?:\] .{0,200}in expression|ASSERT in expression|^ERROR: |^Error: |error while loading shared).*/;
 
@@ -146,7 +146,7 @@ export const nvbandwidthFormat: ToolFormat<NvbandwidthOutput> = {
     const output = new OutputBuilder();
     const isJson = /"nvbandwidth" ?:/.test(text);
     const corrupted = CORRUPTION.test(text);
-    const crashed = !corrupted && CRASH.test(text);
+    const crashed = !corrupted && showsGpuFault(text);
     if (corrupted) output.fault('copied data came back wrong, or met an uncorrectable error');
     if (crashed) output.fault('a GPU faulted during a copy');
     const measured = readText(text, output) + (isJson ? readJson(text, output) : 0);

@@ -6,8 +6,8 @@ import { WITHOUT_NVLS } from '../../gpu/loads/nccl-tests/provider.js';
 import { floorsOf, providedBy } from '../../gpu/loads/providers.js';
 import { optionalWorkloadRules } from '../../gpu/workloads/rules.js';
 
-/** A collective nears the rate that its floor is for only at sizes like this. */
-const FULL_RATE_BYTES = 2 ** 32;
+/** A log is held to the floors only if it reaches this message size, since smaller messages are slower. */
+const MIN_JUDGED_BYTES = 2 ** 32;
 const LOGGED_OPERATIONS: Record<string, string> = { all_reduce: 'all-reduce', alltoall: 'all-to-all' };
 
 const FULL_BOARDS: Record<string, number> = {
@@ -63,7 +63,7 @@ export const nvlinkCollectivesCheck = defineCheck({
   fromLog: ({ example: { metric, labels, conditions }, spec, largestBytes }) => {
     const gpus = String(fullBoardOf(spec.id));
     const operation = LOGGED_OPERATIONS[labels?.operation ?? ''];
-    const isFullRun = conditions.parameters === `${gpus} ranks` && largestBytes >= FULL_RATE_BYTES;
+    const isFullRun = conditions.parameters === `${gpus} ranks` && largestBytes >= MIN_JUDGED_BYTES;
     if (metric !== 'nccl_bus_bytes_per_second' || !operation || !isFullRun) return undefined;
     return { labels: { operation, gpus, ...WITHOUT_NVLS } };
   },

@@ -17,9 +17,10 @@ async function exchangeInstead(
   const run = await (await chooseProvider(context, 'exchange')).exchange(context, context.parameters);
   if (!run) return report.incomplete('cut-short', 'The exchange that stands in for NCCL gave no result.');
   const subject = nodeSubject(context.nodeId);
-  const rate = { ...summarizeRepeats(run.bytesPerSecond), conditions: { ...run.conditions, model } };
-  report.measure({ metric: 'nvlink_exchange_bytes_per_second', subject, labels, ...rate });
   report.measure({ metric: 'nccl_wrong_values', subject, value: run.wrongValues });
+  if (run.busBytesPerSecond.length === 0) return;
+  const rate = { ...summarizeRepeats(run.busBytesPerSecond), conditions: { ...run.conditions, model } };
+  report.measure({ metric: 'nvlink_exchange_bytes_per_second', subject, labels, ...rate });
   report.incomplete(
     'unsupported',
     'NCCL is not installed (nccl-tests, PyTorch or libnccl2), so a checked all-pairs exchange ran in place of collectives.',

@@ -4,7 +4,7 @@ import { formatValue } from '../../../shared/format.js';
 import type { MetricName } from '../../../shared/model/metrics.js';
 import { readPciAddress, readQuantity } from '../../../shared/parsing/read-value.js';
 import { OutputBuilder, type ParsedOutput, type ToolFormat } from '../../../shared/parsing/tool-format.js';
-import { CUDA_CRASH, CUDA_HARDWARE_ERROR } from '../../gpu/tools/cuda-errors.js';
+import { showsGpuFault } from '../../gpu/tools/cuda-errors.js';
 
 const MAX_LINE_LENGTH = 2048;
 const BANNER = /^\[P2P \(Peer-to-Peer\) GPU Bandwidth Latency Test\]/;
@@ -61,7 +61,7 @@ class P2pReader {
       );
       this.output.knowGpu({ index: Number(index), pciAddress, model });
     } else if (line.startsWith('Cuda failure ')) {
-      if (CUDA_HARDWARE_ERROR.test(line) || CUDA_CRASH.test(line)) this.output.fault(line);
+      if (showsGpuFault(line)) this.output.fault(line);
       else this.output.incomplete(line);
     }
     // The second table under a title of latencies is the CPU's time to queue a copy.

@@ -15,6 +15,21 @@ test("a check starts no load beside someone's job, unless forced", async () => {
   assert.equal(forced.result.status, 'completed');
 });
 
+test('an interrupted wave says that the running check was cut short, and that only the later ones never ran', async () => {
+  let wave;
+  const { verdict, reasons } = await runSimulated([burn, 'gpu.ecc'], {
+    prepare: (world) => world.clock.after(120_000, () => wave.cancel()),
+    onWave: (started) => {
+      wave = started;
+    },
+  });
+  assert.equal(verdict, 'incomplete');
+  assert.deepEqual(
+    reasons.map(({ message }) => /^sim-001: (.*?)\.(?: |$)/.exec(message)[1]),
+    ['burn.sustained was cut short', 'gpu.ecc never ran'],
+  );
+});
+
 test('the GPUs settle after a burn, before the next measurement', async () => {
   const secondsOfLast = async (checks) => {
     const { result } = await runSimulated(checks, { settings: { settle: 500 } });

@@ -1,6 +1,8 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { inputMasks, kernelCases } from '../../../agent/workloads/cuda/battery-cases.js';
+import { CertificateDrafter } from '../../../shared/certificates/certificate-drafter.js';
+import { describeCertificate } from '../../../shared/certificates/describe-certificate.js';
 import { builtInPlan } from '../../../subsystems/plans.js';
 import { runSimulated } from '../../support/run-check.js';
 
@@ -20,7 +22,22 @@ test('with only the driver, quick passes and says what it rests on, and peers sh
   assert.match(notes.join(), /nvlink.collectives was not whole on 8 nodes, which this plan accepts: NCCL is not/);
   const remarks = nodes[0].results.flatMap(({ notes, problems }) => [...notes, ...problems]).join('\n');
   assert.match(remarks, /all-pairs exchange ran in place of collectives/);
-  assert.match(remarks, /not known on this model, so it is compared only with its peers and with a low minimum/);
+  const loose = /floor for compute rate under load catches only gross faults, .* libcuda on h200-sxm is not known/;
+  assert.match(notes.join('\n'), loose);
+  const wave = { id: 'w', createdAtMs: 0 };
+  const drafter = new CertificateDrafter({ wave, definition: nodes[0].evidence, atMs: 0 });
+  const { head } = drafter.draft(nodes[0], nodes[0].node.inventory);
+  assert.match(Object.fromEntries(describeCertificate(head))['Loose floors'].join('\n'), loose);
+});
+
+test("a floor from a known rate, or of the site's own, is not called loose", async () => {
+  const burn = { check: 'burn.sustained', parameters: { duration: 60, hostLoad: 'off' } };
+  const policy = { checks: { 'burn.sustained': { flops: { limits: [{ tool: 'libcuda', min: 400e12 }] } } } };
+  for (const options of [{}, { tools: 'none', policy }]) {
+    const { verdict, notes } = await runSimulated([burn], options);
+    assert.equal(verdict, 'pass');
+    assert.doesNotMatch(notes.join(), /gross faults/);
+  }
 });
 
 test('standard and acceptance still need NCCL', async () => {

@@ -1,4 +1,4 @@
-import { burnFloors, followingPower } from '../floors.js';
+import { burnFloors, looseBurnFloors } from '../floors.js';
 import type { LoadProvider } from '../provider.js';
 
 export const gpuBurn: LoadProvider = {
@@ -19,15 +19,15 @@ export const gpuBurn: LoadProvider = {
         gb300: [785e12, "gpu-fryer's FP32 on the B200"],
       }),
       // On FP32 inputs an H100 sustains 36% of its dense BF16 peak, and cards with less power sustain less.
-      ...followingPower(
-        (['h100-pcie', 'h100-nvl', 'h200-nvl', 'a100-40gb', 'a100-80gb', 'gh200-96gb', 'gh200-144gb'] as const).map(
-          (model) => ({
-            models: [model],
-            minShare: 0.2,
-            derived: 'the data sheet',
-          }),
-        ),
-      ),
+      ...looseBurnFloors(0.2, [
+        'h100-pcie',
+        'h100-nvl',
+        'h200-nvl',
+        'a100-40gb',
+        'a100-80gb',
+        'gh200-96gb',
+        'gh200-144gb',
+      ]),
     ],
   },
   // The one published log of gpu-burn on Blackwell shows 19 TFLOPS, which nobody has explained.

@@ -1,16 +1,14 @@
-import type { CheckContext, Lacks } from '../../../../agent/checks/check-runner.js';
+import type { Lacks } from '../../../../agent/checks/check-runner.js';
 import { startTool } from '../../../../agent/checks/find-tool.js';
 import { BASE_TARGET, formatCudaVersion } from '../../../../agent/workloads/cuda/modules.js';
-import { gpuModelOf } from '../../../../shared/catalogue.js';
-import { MIB } from '../../../../shared/units.js';
 import { cachedLacks, libraryPaths } from '../../cached-lacks.js';
 import { lacksForLoad } from '../../needs.js';
+import { FULL_RATE_BYTES } from '../../tools/nccl-tests.js';
 import { readRecord } from '../../tools/workload.js';
 import { runWorkload } from '../../workloads/run-workload.js';
 import { driverCommand } from '../../workloads/workload-command.js';
-import { COLLECTIVE_BYTES, collectiveDeadlineMs, collectiveResult, ownLoads } from '../own-loads.js';
+import { ownLoads, runCollective } from '../own-loads.js';
 import { COLLECTIVES, type CollectiveRun, type Loads, type ProviderRunner } from '../provider.js';
-import { MEASURED_BURNS } from './provider.js';
 
 const PROBE_DEADLINE_MS = 30_000;
 const INSTALL_DRIVER =
@@ -27,12 +25,7 @@ const probe = cachedLacks(
       watch(libraryPaths(node));
     if (typeof record !== 'object' || record.type !== 'probe') {
       const reason = typeof record === 'object' && record.type === 'error' ? record.message : 'it gave no answer';
-      return [
-        {
-          what: `libcuda cannot be used (${reason.replace(NOT_LOADED, '')})`,
-          fix: INSTALL_DRIVER,
-        },
-      ];
+      return [{ what: `libcuda cannot be used (${reason.replace(NOT_LOADED, '')})`, fix: INSTALL_DRIVER }];
     }
     const [major = 0, minor = 0] = record.driverCuda?.split('.').map(Number) ?? [];
     if (1000 * major + 10 * minor >= BASE_TARGET.cuda) return record.nccl ? [] : [NO_NCCL];
@@ -54,47 +47,16 @@ export const lacks: ProviderRunner['lacks'] = async (node, capability) => {
 
 const onDriver: typeof runWorkload = (context, workload) => runWorkload(context, { ...workload, onDriver: true });
 
-const loads = ownLoads(onDriver);
-export const { copy, sweep, pulse, battery } = loads;
+export const { burn, copy, sweep, pulse, battery } = ownLoads(onDriver);
 
-export const burn: Loads['burn'] = (context, options) => {
-  if (options.gpus.some((gpu) => !(gpuModelOf(gpu) in MEASURED_BURNS)))
-    context.report.note(
-      "The healthy rate of the driver's burn is not known on this model, so it is compared only with its peers and with a low minimum.",
-    );
-  return loads.burn(context, options);
-};
-
-async function runCollective(
-  context: CheckContext<unknown>,
-  operation: string,
-  repeats: number,
-): ReturnType<Loads['exchange']> {
-  const { complete, conditions, workers } = await onDriver(context, {
-    program: 'collective',
-    args: { operation, bytes: COLLECTIVE_BYTES, repeats },
-    result: collectiveResult,
-    deadlineMs: collectiveDeadlineMs(repeats),
-  });
-  const found = workers[0]?.results[0];
-  if (!complete || !found) return undefined;
-  const parameters = `${operation} ${Math.round(found.bytes / MIB)} MiB ${found.ranks} ranks`;
-  return { conditions: { ...conditions, parameters }, bytesPerSecond: found.rates, wrongValues: found.wrong };
-}
-
-export const exchange: Loads['exchange'] = (context, { repeats }) => runCollective(context, 'exchange', repeats);
+export const exchange: Loads['exchange'] = (context, { repeats }) =>
+  runCollective(onDriver, context, { operation: 'exchange', bytes: FULL_RATE_BYTES, repeats });
 
 export const reduce: Loads['reduce'] = async (context, { repeats }) => {
   const runs: CollectiveRun[] = [];
   for (const operation of COLLECTIVES) {
-    const run = await runCollective(context, operation, repeats);
-    if (run)
-      runs.push({
-        operation,
-        conditions: run.conditions,
-        busBytesPerSecond: run.bytesPerSecond,
-        wrongValues: run.wrongValues,
-      });
+    const run = await runCollective(onDriver, context, { operation, bytes: FULL_RATE_BYTES, repeats });
+    if (run) runs.push({ operation, ...run });
   }
   return runs;
 };

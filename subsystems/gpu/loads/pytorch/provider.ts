@@ -1,5 +1,5 @@
 import { WORKLOAD_TOOL } from '../../workloads/rules.js';
-import { burnFloors, derivedFloors, followingPower, ownCopyFloors, ringFloors } from '../floors.js';
+import { burnFloors, looseBurnFloors, ownCopyFloors, ringFloors } from '../floors.js';
 import type { LoadProvider } from '../provider.js';
 
 const FRYER = "gpu-fryer's BF16";
@@ -23,12 +23,10 @@ export const pytorch: LoadProvider = {
         gb300: [1550e12, `${FRYER} on the GB200`],
       }),
       // Random data holds a GPU at its power limit, well below its dense peak.
-      ...followingPower([
-        ...derivedFloors('the data sheet', 0.45, { 'a100-40gb': 312e12, 'a100-80gb': 312e12 }),
-        // A GH200 shares its module's power with the CPU, and sites cap the module where the GPU's limit does not show it.
-        ...derivedFloors('the data sheet', 0.45, { 'gh200-96gb': 989e12, 'gh200-144gb': 989e12 }),
-        ...derivedFloors('the data sheet', 0.35, { 'h100-pcie': 756e12, 'h100-nvl': 835e12, 'h200-nvl': 835e12 }),
-      ]),
+      ...looseBurnFloors(0.45, ['a100-40gb', 'a100-80gb']),
+      // A GH200 shares its module's power with the CPU, and sites cap the module where the GPU's limit does not show it.
+      ...looseBurnFloors(0.45, ['gh200-96gb', 'gh200-144gb']),
+      ...looseBurnFloors(0.35, ['h100-pcie', 'h100-nvl', 'h200-nvl']),
     ],
     // PyTorch's NCCL may be built without NVLS.
     'all-reduce': ringFloors,

@@ -1,10 +1,10 @@
 import type { CheckContext } from '../../../../agent/checks/check-runner.js';
-import { MIB } from '../../../../shared/units.js';
+import { FULL_RATE_BYTES } from '../../tools/nccl-tests.js';
 import { meetAlone, meetGroup } from '../../workloads/rendezvous.js';
 import { runWorkload } from '../../workloads/run-workload.js';
 import { pinImage, runBriefly } from '../../workloads/workload-command.js';
 import { pyTorchLacks } from '../../workloads/workload-lacks.js';
-import { COLLECTIVE_BYTES, CPU_BYTES, collectiveDeadlineMs, collectiveResult, ownLoads } from '../own-loads.js';
+import { CPU_BYTES, ownLoads, runCollective } from '../own-loads.js';
 import { COLLECTIVES, type Collective, type CollectiveRun, type Loads, type ProviderRunner } from '../provider.js';
 
 export { workloadLacks as lacks } from '../../workloads/workload-lacks.js';
@@ -39,20 +39,10 @@ async function runCollectives(
     }
     const roomBytes =
       context.settings.workloads.device === 'cpu' ? CPU_BYTES : (rendezvous.memoryBytes ?? Infinity) / 4;
-    const bytes = Math.floor(Math.min(COLLECTIVE_BYTES, roomBytes));
-    const run = await runWorkload(context, {
-      program: 'collective',
-      args: { operation, bytes, repeats },
-      env: envOf?.(operation),
-      rendezvous,
-      result: collectiveResult,
-      deadlineMs: collectiveDeadlineMs(repeats),
-    });
-    const found = run.workers[0]?.results[0];
-    if (!run.complete || !found) continue;
-    const parameters = `${operation} ${Math.round(bytes / MIB)} MiB ${found.ranks} ranks`;
-    const conditions = { ...run.conditions, parameters };
-    runs.push({ operation, conditions, busBytesPerSecond: found.rates, wrongValues: found.wrong });
+    const bytes = Math.floor(Math.min(FULL_RATE_BYTES, roomBytes));
+    const launch = { rendezvous, env: envOf?.(operation) };
+    const run = await runCollective(runWorkload, context, { operation, bytes, repeats }, launch);
+    if (run) runs.push({ operation, ...run });
   }
   return runs;
 }

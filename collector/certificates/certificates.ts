@@ -144,26 +144,30 @@ export class Certificates {
       this.drafters.get(wave) ??
       new CertificateDrafter({
         wave,
-        definition: store.waves.definition(wave.id),
+        definition: judged.evidence,
+        partners: (wave.retestOf ? store.waves.definition(wave.id).nodes : []).flatMap(({ partner, name }) =>
+          partner ? name : [],
+        ),
         atMs: clock.nowMs(),
         productionPlan: settings.productionPlan,
         keyId: this.key.keyId,
         rollbackMark,
       });
     this.drafters.set(wave, drafter);
-    this.issue(drafter.draft(judged, inventory));
+    this.issue(drafter.draft(judged, inventory), drafter.planAndPolicy);
   }
 
-  private issue({ head, bytes }: { head: CertificateHead; bytes: Buffer }): void {
-    const { sha256, ending } = signText(bytes, this.key.privateKey);
-    this.stored.add(head, sha256, Buffer.concat([bytes.subarray(0, -1), Buffer.from(`${ending}\n`)]));
+  private issue({ head, opening }: { head: CertificateHead; opening: Buffer }, rules: Buffer): void {
+    const { sha256, ending } = signText([opening, rules, '}'], this.key.privateKey);
+    this.stored.add(head, sha256, { opening, rules, ending: `${ending}\n` });
 
     // A waiver can come long after its wave, so the node may have failed, changed or passed again meanwhile.
     const { id, node, wave, issuedAtMs: atMs } = head;
     const failure = this.stored.failureAfter(node.id, { number: wave.number, endedAtMs: wave.endedAtMs ?? atMs });
     if (failure) this.stored.supersede(id, { ...failure, atMs });
     const present = this.uses.store.nodes.get(node.id);
-    if (present) this.noticeSwap(present.id, present.inventory);
+    const swap = present && describeSwap(head.hardware, present.inventory);
+    if (swap) this.stored.supersede(id, { atMs, reason: swap });
 
     const all = this.stored.find({ nodeId: node.id });
     const issued = all.find((one) => one.id === id);

@@ -11,6 +11,7 @@ import { nodeSubject } from '../../shared/model/subject.js';
 import type { NodeName } from '../../shared/rules/context.js';
 import { changeFinding } from '../../shared/rules/context.js';
 import { measurementsFor } from '../../shared/rules/measurement.js';
+import { atOnce } from '../../shared/sliced.js';
 import type { Clock } from '../../shared/time/clock.js';
 import type { JudgedNode } from '../../shared/waves/wave-evidence.js';
 import type { WaveRecord } from '../../shared/waves/wave-record.js';
@@ -133,7 +134,7 @@ export class Baselines {
         );
       }
       const wave = store.waves.require(latest.waveId);
-      if (!judgedByWave.has(wave.id)) judgedByWave.set(wave.id, loadEnded(store, wave)?.judged.nodes);
+      if (!judgedByWave.has(wave.id)) judgedByWave.set(wave.id, atOnce(loadEnded(store, wave))?.judged.nodes);
       const judged = judgedByWave.get(wave.id)?.find(({ node }) => node.id === id);
       const all = judged ? this.measuredIn(wave, judged, this.currentTrends(id)) : [];
       const renewed = all.filter(({ baseline, isWaived }) => baseline?.waveId !== wave.id && !isWaived);

@@ -1,4 +1,4 @@
-import { brotliCompressSync, brotliDecompressSync, constants } from 'node:zlib';
+import { brotliDecompressSync } from 'node:zlib';
 import type {
   CertificateHead,
   CertificateList,
@@ -8,6 +8,8 @@ import type {
 import { splitWaived } from '../../shared/gate/judge-node.js';
 import { readingsOf } from '../../shared/search.js';
 import { type Database, where } from './database.js';
+import { DocumentStore } from './document-store.js';
+import { compress } from './packed-json.js';
 
 export interface CertificateQuery {
   id?: string;
@@ -42,8 +44,6 @@ const IDENTIFIERS = `keywords || char(10) || lower(${NODE_NAME})`;
 const SHOWN_WORDS = `${IDENTIFIERS} || char(10) || 'wave ' || wave_number || char(10)
   || CASE WHEN superseded_at_ms IS NOT NULL THEN 'superseded' WHEN clears THEN 'cleared for production' ELSE 'passed' END
   || iif(simulated, ' simulated', '') || iif(waived_count, ' waived', '') || iif(skipped_count, ' skipped', '')`;
-// Higher levels cost much more time than they save room.
-const FAST = { params: { [constants.BROTLI_PARAM_QUALITY]: 1 } };
 
 function summaryOf({ simulated, clears, atMs, reason, successorId, ...row }: Row): CertificateSummary {
   const flags = { simulated: simulated === 1, clearsForProduction: clears === 1 };
@@ -71,9 +71,23 @@ function filterOf({ id, nodeId, name, waveId, standing, holding }: CertificateQu
 
 /** Signed files never change. Their standing is kept beside them. */
 export class CertificateStore {
-  constructor(private readonly database: Database) {}
+  private readonly documents: DocumentStore;
+  private rulesIds = new WeakMap<Buffer, number>();
 
-  add(head: CertificateHead, sha256: string, file: Uint8Array): void {
+  constructor(private readonly database: Database) {
+    this.documents = new DocumentStore(database);
+  }
+
+  load(): void {
+    this.rulesIds = new WeakMap();
+  }
+
+  /** The file is its three pieces in a row. `rules` are the same for a whole wave, and are stored once. */
+  add(
+    head: CertificateHead,
+    sha256: string,
+    { opening, rules, ending }: { opening: Buffer; rules: Buffer; ending: string },
+  ): void {
     const { id, node, wave, plan, hardware } = head;
     const parts = hardware.gpus.flatMap(({ uuid, serial }) => [uuid, serial]);
     const keywords = [id, node.name, node.rack, plan, hardware.serial, ...parts].join('\n').toLowerCase();
@@ -84,12 +98,10 @@ export class CertificateStore {
     const { accepted, skipped } = splitWaived(head.waived);
     const counts = { waivedCount: accepted.length, skippedCount: skipped.length };
     this.database.run(sql, { ...head, ...names, ...flags, ...counts, sha256, keywords });
-    this.database.run(
-      'INSERT INTO certificate_files VALUES (?, ?, ?, NULL)',
-      id,
-      JSON.stringify(head),
-      brotliCompressSync(file, FAST),
-    );
+    const rulesId = this.rulesIds.get(rules) ?? this.documents.add(rules);
+    this.rulesIds.set(rules, rulesId);
+    const insert = 'INSERT INTO certificate_files VALUES (?, ?, ?, ?, ?)';
+    this.database.run(insert, id, JSON.stringify(head), compress(opening), rulesId, ending);
   }
 
   /** The newest wave first, and its nodes in their order. */
@@ -122,9 +134,12 @@ export class CertificateStore {
   }
 
   file(id: string): Buffer | undefined {
-    const sql = 'SELECT brotli FROM certificate_files WHERE id = ?';
-    const row = this.database.get<{ brotli: Buffer }>(sql, id);
-    return row && brotliDecompressSync(row.brotli);
+    const sql = 'SELECT brotli, rules_id AS rulesId, ending FROM certificate_files WHERE id = ?';
+    const row = this.database.get<{ brotli: Buffer; rulesId: number | null; ending: string }>(sql, id);
+    if (!row) return undefined;
+    // Store version 1 kept each file in one piece.
+    const rest = row.rulesId === null ? [] : [this.documents.bytes(row.rulesId), Buffer.from(row.ending)];
+    return Buffer.concat([brotliDecompressSync(row.brotli), ...rest]);
   }
 
   /** The first reason stays. */

@@ -62,7 +62,7 @@ export class Store extends IngestStores {
     this.drains = new DrainStore(database);
     this.site = new SiteStore(database);
     this.clockOffsets = new ClockOffsets(database, this.samples);
-    for (const cache of [this.clockOffsets, this.measurements, this.digests]) this.addCache(cache);
+    for (const cache of [this.clockOffsets, this.measurements, this.digests, this.certificates]) this.addCache(cache);
   }
 
   static open(options: SampleStoreOptions): Store {

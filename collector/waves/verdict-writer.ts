@@ -39,9 +39,9 @@ interface Dependencies {
 
 type Judged = { state: WaveState; judged: JudgedWave & { ungrouped: PlacedFinding[] } };
 
-/** A node's baselines and certificate take some 15 ms to store. */
+/** A node's baselines and certificate take a few milliseconds to store. */
 const MAX_NODES_AT_ONCE = 16;
-const COMMIT_MS = 25;
+const COMMIT_MS = 50;
 const RETRY_MS = 30_000;
 
 /**

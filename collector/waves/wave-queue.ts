@@ -8,15 +8,18 @@ import { atOnce } from '../../shared/sliced.js';
 import type { Cancel, Clock } from '../../shared/time/clock.js';
 import type { WaveDefinition, WaveRecord } from '../../shared/waves/wave-record.js';
 import { WaveRun } from '../../shared/waves/wave-run.js';
+import type { Participant, WaveState } from '../../shared/waves/wave-state.js';
 import type { CollectorEvents } from '../collector-events.js';
 import type { Fleet } from '../fleet.js';
+import { inTurns } from '../in-turns.js';
 import type { Role } from '../role.js';
 import type { StoredEvent } from '../store/event-store.js';
 import type { Store } from '../store/store.js';
 import { withPackedNodes } from '../store/wave-store.js';
-import { loadEvents, loadState, ResultPool } from './load-wave.js';
+import { loadEvents, loadState, MAX_NODES_AT_ONCE } from './load-wave.js';
 import { isUnsettled, lostStepFindings } from './lost-steps.js';
 import { hazardsSince, isHazard, loadStops } from './rack-hazards.js';
+import { ResultPool } from './result-pool.js';
 import type { VerdictWriter } from './verdict-writer.js';
 
 const RETRY_MS = 30_000;
@@ -35,6 +38,8 @@ export interface ActiveWave {
   definition: WaveDefinition;
   /** Absent while it is queued, and while its verdicts are stored. */
   run?: WaveRun;
+  /** What its run had gathered, while its verdicts are stored. */
+  ended?: WaveState;
 }
 
 interface Dependencies {
@@ -57,6 +62,8 @@ export class WaveQueue {
   private readonly conditions: ((wave: ActiveWave) => boolean)[] = [];
   private readonly pools = new WeakMap<WaveRun, ResultPool>();
   private readonly startedAtMs: number;
+  private readonly nodeIndexes = new WeakMap<WaveDefinition, Map<string, Participant>>();
+  private readonly stopping = new AbortController();
   private cancelRetry?: Cancel;
 
   constructor(private readonly uses: Dependencies) {
@@ -85,6 +92,7 @@ export class WaveQueue {
   }
 
   suspend(): void {
+    this.stopping.abort();
     this.cancelRetry?.();
     for (const { run } of this.waves.values()) run?.suspend();
     this.waves.clear();
@@ -158,6 +166,7 @@ export class WaveQueue {
     for (const { id } of wave.definition.nodes) this.holders.set(id, wave);
     if (verdictWriter.isPending(waveId)) return;
     const pool = new ResultPool();
+    const { signal } = this.stopping;
     const hazards = hazardsSince(store.events, wave.record.startedAtMs ?? clock.nowMs());
     wave.run = new WaveRun(
       {
@@ -177,6 +186,7 @@ export class WaveQueue {
         saveResult: (result) => void store.results.add(result),
         isAnotherDisrupting: () => [...this.waves.values()].some((other) => other !== wave && mayBeDisrupting(other)),
         isPaused: () => this.isPaused(wave),
+        inTurns: wave.record.nodeCount > MAX_NODES_AT_ONCE ? (work) => inTurns(clock, work, { signal }) : undefined,
         onEnd: () => this.end(wave, 'done'),
         onError: (error) => this.restartLater(wave, error),
       },
@@ -209,7 +219,8 @@ export class WaveQueue {
       return;
     }
     this.freezeFindings(wave);
-    verdictWriter.begin({ wave: record }, wave.run?.state);
+    wave.ended = wave.run?.state;
+    verdictWriter.begin({ wave: record }, wave.ended);
     wave.run = undefined;
     this.letGo(wave);
   }
@@ -289,7 +300,7 @@ export class WaveQueue {
   /** Until a node's first result, its wave takes each new inventory, since a tool may have been installed. */
   private noteInventory(nodeId: string, inventory: NodeInventory): void {
     for (const { record, definition } of this.waves.values()) {
-      const node = definition.nodes.find(({ id }) => id === nodeId);
+      const node = this.nodeOf(definition, nodeId);
       if (!node || JSON.stringify(node.inventory) === JSON.stringify(inventory)) continue;
       if (this.uses.store.results.find({ waveId: record.id, nodeId, limit: 1 }).length > 0) continue;
       // What a retest carries over was measured on other GPUs.
@@ -300,10 +311,16 @@ export class WaveQueue {
     }
   }
 
+  private nodeOf(definition: WaveDefinition, nodeId: string): Participant | undefined {
+    const index = this.nodeIndexes.get(definition) ?? new Map(definition.nodes.map((node) => [node.id, node]));
+    this.nodeIndexes.set(definition, index);
+    return index.get(nodeId);
+  }
+
   /** An agent's events and its inventory, which names its boot, may both arrive after its wave has begun. */
   private reloadEvents(nodeId: string): void {
     const wave = this.holders.get(nodeId);
-    const node = wave?.definition.nodes.find(({ id }) => id === nodeId);
+    const node = wave && this.nodeOf(wave.definition, nodeId);
     if (node) wave?.run?.state.events.set(nodeId, loadEvents(this.uses.store, wave.record, node));
   }
 }

@@ -13,6 +13,7 @@ import type { Waiver } from '../../shared/model/schemas.js';
 import { type Plan, resolvePlan } from '../../shared/plans/plan.js';
 import { refuseUnreachable } from '../../shared/policy/limits.js';
 import { gatePolicy, resolvePolicy } from '../../shared/policy/policy.js';
+import { atOnce } from '../../shared/sliced.js';
 import type { Clock } from '../../shared/time/clock.js';
 import { withInventoryChecks } from '../../shared/waves/from-inventory.js';
 import { groupLacks, previewWave } from '../../shared/waves/preview.js';
@@ -147,7 +148,7 @@ export class WaveRequests {
       if (isSkipped(skipped, { check })) refuse(`wave ${first.number} skips ${check}: start a new wave to run it`);
     }
     const scoped = [...groupBy(chosen, ({ waveId }) => waveId)].flatMap(([waveId, own]) => {
-      const judged = (loadEnded(store, store.waves.require(waveId))?.judged.nodes ?? []).filter(({ node }) =>
+      const judged = (atOnce(loadEnded(store, store.waves.require(waveId)))?.judged.nodes ?? []).filter(({ node }) =>
         own.some(({ nodeId }) => nodeId === node.id),
       );
       return judged.map(({ node: before, evidence, findings, waived }) => {

@@ -20,7 +20,7 @@ import type { Fleet } from '../fleet.js';
 import { inTurns } from '../in-turns.js';
 import type { Store } from '../store/store.js';
 import { loadHandOver } from './load-hand-over.js';
-import { loadEnded, loadState } from './load-wave.js';
+import { loadEnded, loadState, MAX_NODES_AT_ONCE } from './load-wave.js';
 import { nodeNamed } from './select-nodes.js';
 import { cellsOf, countChecks, entryProgress, liveOf, secondsLeft } from './wave-progress.js';
 import type { WaveQueue } from './wave-queue.js';
@@ -29,7 +29,6 @@ const WAVES_KEPT = 4;
 const NODES_KEPT = 4096;
 /** A large wave takes hundreds of megabytes. */
 const KEPT_UNREAD_MS = 600_000;
-const MAX_NODES_AT_ONCE = 64;
 /** A running wave is judged again only after this many times as long as its last judging took. */
 const INTERVAL_PER_WORK = 25;
 
@@ -47,16 +46,19 @@ interface Judged {
 export class WaveViews {
   private readonly kept = new Map<string, Judged>();
 
+  private readonly loading = new Map<string, Promise<unknown>>();
   private readonly stopping = new AbortController();
   private readonly forgetting = setTimeout(() => this.kept.clear(), KEPT_UNREAD_MS).unref();
 
   constructor(
     private readonly uses: { store: Store; fleet: Fleet; queue: WaveQueue; clock: Clock; events: CollectorEvents },
   ) {
-    // Whoever watched it will ask at once, and should not have it read and judged again.
+    // Whoever watched it will ask at once, and a large one takes long to read again.
     uses.events.on('concluded', (wave, { state, judged }) => {
-      const known = this.kept.get(wave.id);
-      if (known) this.keep(wave.id, { ...known, stamp: this.stampOf(wave), state, judged });
+      if (!this.kept.has(wave.id) && wave.nodeCount <= MAX_NODES_AT_ONCE) return;
+      const definition = { ...uses.store.waves.terms(wave.id), nodes: state.nodes };
+      this.forgetting.refresh();
+      this.keep(wave.id, { stamp: this.stampOf(wave), nextJudgingAtMs: 0, definition, state, judged });
     });
   }
 
@@ -135,12 +137,11 @@ export class WaveViews {
    */
   judged(wave: WaveRecord): Judged {
     this.forgetting.refresh();
-    const known = this.kept.get(wave.id);
+    const known = this.current(wave);
     const live = this.uses.queue.active(wave.id)?.run?.state;
     const hasMovedOn = (last: Judged): boolean =>
-      live !== undefined && last.progress !== progressStamp(live) && performance.now() >= last.nextJudgingAtMs;
-    const isCurrent = known?.stamp === this.stampOf(wave) && (!live || live === known.state);
-    if (!known || !isCurrent) return atOnce(this.judge(wave));
+      live !== undefined && performance.now() >= last.nextJudgingAtMs && last.progress !== progressStamp(live);
+    if (!known) return atOnce(this.judge(wave));
     if (!hasMovedOn(known)) return known;
     if (wave.nodeCount <= MAX_NODES_AT_ONCE) return atOnce(this.judge(wave));
     known.nextJudgingAtMs = Number.POSITIVE_INFINITY;
@@ -148,19 +149,41 @@ export class WaveViews {
     return known;
   }
 
+  /** Reads or judges a large wave in turns, so that the methods above then answer at once. */
+  async load(name: string): Promise<WaveRecord> {
+    const { store, clock } = this.uses;
+    for (;;) {
+      const wave = store.waves.require(name);
+      if (wave.nodeCount <= MAX_NODES_AT_ONCE || this.current(wave)) return wave;
+      const loading =
+        this.loading.get(wave.id) ??
+        inTurns(clock, this.judge(wave), { signal: this.stopping.signal }).finally(() => this.loading.delete(wave.id));
+      this.loading.set(wave.id, loading);
+      await loading;
+    }
+  }
+
   stop(): void {
     this.stopping.abort();
     clearTimeout(this.forgetting);
+  }
+
+  private current(wave: WaveRecord): Judged | undefined {
+    const known = this.kept.get(wave.id);
+    const live = this.uses.queue.active(wave.id)?.run?.state;
+    return known?.stamp === this.stampOf(wave) && (!live || live === known.state) ? known : undefined;
   }
 
   private *judge(wave: WaveRecord): Sliced<Judged> {
     const { store, queue } = this.uses;
     const startMs = performance.now();
     const stamp = this.stampOf(wave);
-    const { run, definition = store.waves.definition(wave.id) } = queue.active(wave.id) ?? {};
-    const progress = run && progressStamp(run.state);
-    const ended = loadEnded(store, wave);
-    const state = ended?.state ?? run?.state ?? atOnce(loadState(store, wave, definition));
+    const active = queue.active(wave.id);
+    const progress = active?.run && progressStamp(active.run.state);
+    const ended = yield* loadEnded(store, wave);
+    const state =
+      ended?.state ?? active?.run?.state ?? active?.ended ?? (yield* loadState(store, wave, active?.definition));
+    const definition = active?.definition ?? { ...store.waves.terms(wave.id), nodes: state.nodes };
     const judged = ended?.judged ?? (yield* judgeWaveSliced({ ...state, waivers: store.waves.waivers(wave.id) }));
     const nextJudgingAtMs = startMs + (performance.now() - startMs) * INTERVAL_PER_WORK;
     const fresh = { stamp, progress, definition, state, judged, nextJudgingAtMs };

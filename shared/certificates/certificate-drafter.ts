@@ -27,7 +27,9 @@ import { sha256Of } from './signed-text.js';
 
 export interface Occasion {
   wave: WaveRecord;
-  definition: WaveDefinition;
+  definition: Pick<WaveDefinition, 'plan' | 'policy'>;
+  /** In a retest, the names of the nodes that were lent to it. */
+  partners: string[];
   productionPlan: string;
   keyId: string;
   atMs: number;
@@ -88,18 +90,18 @@ function votesOf({ results, reference }: Pick<Evidence, 'results' | 'reference'>
 /** Writes the certificates of one wave. What they share is worked out once. */
 export class CertificateDrafter {
   private readonly changedRules: string[];
-  /** Closes the evidence, and the certificate. */
-  private readonly planAndPolicy: Buffer;
+  /** Closes the evidence of each certificate. */
+  readonly planAndPolicy: Buffer;
   private scratch = Buffer.alloc(0);
 
   constructor(private readonly occasion: Occasion) {
     const { plan, policy } = occasion.definition;
     this.changedRules = changedRulesOf(policy);
-    this.planAndPolicy = Buffer.from(`,${JSON.stringify({ plan, policy }).slice(1)}}`);
+    this.planAndPolicy = Buffer.from(`,${JSON.stringify({ plan, policy }).slice(1)}`);
   }
 
-  /** `bytes` are the whole certificate as compact JSON, ready to be signed. */
-  draft(judged: JudgedNode, inventory: NodeInventory): { head: CertificateHead; bytes: Buffer } {
+  /** `opening`, `planAndPolicy` and a closing brace are the certificate as compact JSON. The next draft overwrites it. */
+  draft(judged: JudgedNode, inventory: NodeInventory): { head: CertificateHead; opening: Buffer } {
     const head = this.headOf(judged, inventory);
     const { plan: _plan, policy: _policy, ...own } = judged.evidence;
     // A result's `data` serves its check's conclusions, which are held themselves, and can describe a whole fabric.
@@ -107,8 +109,7 @@ export class CertificateDrafter {
     const text = JSON.stringify({ ...head, evidence: { ...own, results, reference: trimReference(judged.evidence) } });
     // Joining or measuring strings of this size costs as much as making them.
     if (this.scratch.length < text.length * 3) this.scratch = Buffer.allocUnsafe(text.length * 4);
-    const open = this.scratch.subarray(0, this.scratch.write(text) - '}}'.length);
-    return { head, bytes: Buffer.concat([open, this.planAndPolicy]) };
+    return { head, opening: this.scratch.subarray(0, this.scratch.write(text) - '}}'.length) };
   }
 
   private headOf(judged: JudgedNode, inventory: NodeInventory): CertificateHead {
@@ -151,13 +152,13 @@ export class CertificateDrafter {
   }
 
   private retestOf({ node, evidence }: JudgedNode): CertifiedRetest | undefined {
-    const { wave, definition } = this.occasion;
+    const { wave, partners } = this.occasion;
     const firstWaveId = wave.retestOf;
     if (firstWaveId === undefined) return undefined;
     const carried = evidence.plan.checks.filter(({ id }) => !runsEntry(node, id) && !node.skipped?.includes(id));
     return {
       firstWaveId,
-      partners: definition.nodes.filter(({ partner }) => partner).map(({ name }) => name),
+      partners,
       carriedOver: carried.map(({ id }) => ({
         entry: id,
         waveId: evidence.results.findLast(({ entry }) => entry === id)?.waveId ?? firstWaveId,

@@ -11,9 +11,9 @@ export function keyIdOf(publicKey: KeyObject): string {
   return sha256Of(publicKey.export({ type: 'spki', format: 'der' })).slice(0, 32);
 }
 
-/** Signs the SHA-256 of a compact JSON object. `ending` takes the place of its closing brace. */
-export function signText(text: Uint8Array, privateKey: KeyObject): { sha256: string; ending: string } {
-  const sha256 = sha256Of(text);
+/** Signs the SHA-256 of a compact JSON object, given in pieces. `ending` takes the place of its closing brace. */
+export function signText(pieces: (Uint8Array | string)[], privateKey: KeyObject): { sha256: string; ending: string } {
+  const sha256 = pieces.reduce((hash, piece) => hash.update(piece), createHash('sha256')).digest('hex');
   return { sha256, ending: `,"signature":"${sign(null, Buffer.from(sha256, 'hex'), privateKey).toString('hex')}"}` };
 }
 

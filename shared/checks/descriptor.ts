@@ -87,6 +87,8 @@ export interface CheckDescriptor<Parameters = unknown> {
   remeasure?: boolean;
   /** Members of a group start together but do not depend on each other, so a failed group is not run again. */
   independent?: boolean;
+  /** Its runner meets the others at no barrier of its own, so a step need not name them all. */
+  onlyStartsTogether?: boolean;
   /** A group holds the nodes of one NVLink domain, or nodes that are in none. */
   withinDomain?: boolean;
   /** A sweep that looks for the cause of earlier failures, so nodes that have failed take part too. */

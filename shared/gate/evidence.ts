@@ -1,7 +1,7 @@
 import { unique } from '../collections.js';
 import type { NodeEvent } from '../model/event.js';
 import type { Finding } from '../model/finding.js';
-import type { Fact, Measurement } from '../model/measurement.js';
+import type { Conditions, Fact, Measurement } from '../model/measurement.js';
 import type { CheckResult, ResultStatus } from '../model/result.js';
 import type { Policy } from '../model/rule.js';
 import type { Waiver } from '../model/schemas.js';
@@ -82,8 +82,16 @@ export function spansBehind({ results, events }: Evidence, findings: readonly Fi
   ];
 }
 
-// A large wave asks for each key several times a round.
-const knownKeys = new WeakMap<Measurement, { entry: string; key: string }>();
+interface KnownKey extends Conditions {
+  entry: string;
+  kind: string;
+  labels: Measurement['labels'];
+  key: string;
+}
+
+/** By metric. A large wave asks for the same few keys millions of times. */
+const knownKeys = new Map<string, KnownKey[]>();
+const MAX_KEYS_PER_METRIC = 64;
 
 function labelText(labels: Measurement['labels']): string {
   if (!labels) return '';
@@ -95,12 +103,23 @@ function labelText(labels: Measurement['labels']): string {
 
 /** Measurements with the same key are comparable. */
 export function cohortKey(entry: string, measurement: Measurement): string {
-  const known = knownKeys.get(measurement);
-  if (known?.entry === entry) return known.key;
-  const { metric, labels, conditions, subject } = measurement;
+  const {
+    metric,
+    labels,
+    conditions,
+    subject: { kind },
+  } = measurement;
   const { model, powerLimitWatts, tool, parameters } = conditions;
-  const key = [entry, metric, subject.kind, labelText(labels), model, powerLimitWatts, tool, parameters].join('|');
-  knownKeys.set(measurement, { entry, key });
+  const known = knownKeys.get(metric) ?? [];
+  for (const one of known) {
+    const isAlike = one.labels === labels && one.entry === entry && one.kind === kind && one.model === model;
+    if (isAlike && one.powerLimitWatts === powerLimitWatts && one.tool === tool && one.parameters === parameters)
+      return one.key;
+  }
+  const key = [entry, metric, kind, labelText(labels), model, powerLimitWatts, tool, parameters].join('|');
+  if (known.length >= MAX_KEYS_PER_METRIC) known.length = 0;
+  known.push({ entry, kind, labels, model, powerLimitWatts, tool, parameters, key });
+  knownKeys.set(metric, known);
   return key;
 }
 

@@ -39,24 +39,28 @@ function contexts({ node, policy }: Basis, { id: entry, check }: PlanEntry, step
 /** The rules that these values break. It does not ask whether any value is missing. */
 export function judgeValues(basis: Basis, entry: PlanEntry, values: Values): Finding[] {
   const { cohorts, majorities } = basis.reference;
-  return contexts(basis, entry, values.stepId).flatMap((context) => {
+  const findings: Finding[] = [];
+  for (const context of contexts(basis, entry, values.stepId)) {
     const { rule } = context;
-    if (rule.effect === 'ignore') return [];
-    if (rule.type === 'fact') {
-      const facts = values.facts.filter(({ name }) => name === rule.fact);
-      return facts.flatMap((fact) => judgeFact({ ...context, rule }, fact, majorities[majorityKey(entry.id, fact)]));
+    if (rule.effect === 'ignore') continue;
+    if (rule.type === 'fact')
+      for (const fact of values.facts.filter(({ name }) => name === rule.fact))
+        findings.push(...judgeFact(context as RuleContext<typeof rule>, fact, majorities[majorityKey(entry.id, fact)]));
+    if (rule.type !== 'measurement') continue;
+    const own = context as RuleContext<typeof rule>;
+    for (const one of measurementsFor(rule, values.measurements)) {
+      // A value under the specification is not also reported as under its peers.
+      const finding =
+        judgeByLimits(own, one) ?? judgeByPeers(own, one, rule.peers && cohorts[cohortKey(entry.id, one)]);
+      if (finding) findings.push(finding);
     }
-    if (rule.type !== 'measurement') return [];
-    const own = { ...context, rule };
-    // A value under the specification is not also reported as under its peers.
-    return measurementsFor(rule, values.measurements).flatMap(
-      (one) => judgeByLimits(own, one) ?? judgeByPeers(own, one, rule.peers && cohorts[cohortKey(entry.id, one)]) ?? [],
-    );
-  });
+  }
+  return findings;
 }
 
 /** The GPUs that dissent in any of these attempts at one entry. */
 export function judgeDigests(basis: Basis, entry: PlanEntry, attempts: readonly CheckResult[]): Finding[] {
+  if (!attempts.some(({ digests }) => digests)) return [];
   return contexts(basis, entry).flatMap(({ rule, ...context }) =>
     rule.type === 'vote' ? judgeVotes({ ...context, rule }, attempts, basis.reference.votes) : [],
   );
@@ -75,6 +79,8 @@ interface Wanted {
 }
 
 function wantedBy({ rule, entry }: RuleContext, values: Values, { votes }: ReferenceSet): Wanted | undefined {
+  // A rule that only advises cannot hold a node back, with evidence or without.
+  if (('optional' in rule && rule.optional) || rule.effect === 'ignore' || rule.effect === 'advise') return undefined;
   if (rule.type === 'fact')
     return { kind: rule.subject, title: rule.title, present: values.facts.filter(({ name }) => name === rule.fact) };
   if (rule.type === 'vote') {
@@ -92,9 +98,7 @@ function missingValues(
   { kind: wanted, title, present }: Wanted,
   why: string,
 ): Finding[] {
-  const { rule, node } = context;
-  // A rule that only advises cannot hold a node back, with evidence or without.
-  if (('optional' in rule && rule.optional) || rule.effect === 'ignore' || rule.effect === 'advise') return [];
+  const { node } = context;
   const seen = new Set(present.map(({ subject }) => subject.id));
   const lacking = named.filter(({ kind, id }) => kind === wanted && !seen.has(id));
   if (lacking.length === 0 && present.length > 0) return [];

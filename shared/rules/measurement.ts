@@ -30,7 +30,8 @@ export function wordingOf(metric: string, labels: Labels = {}): MetricDefinition
 }
 
 export function hasLabels(labels: Labels | undefined, wanted: Labels | undefined): boolean {
-  return wanted === undefined || Object.entries(wanted).every(([name, value]) => labels?.[name] === value);
+  for (const name in wanted) if (labels?.[name] !== wanted[name]) return false;
+  return true;
 }
 
 /** A value such as 0/0 is left out, because it would compare as within every limit. */

@@ -74,6 +74,25 @@ function groundOf(
   return onNode.some((other) => other !== undefined && other !== value) ? 'node-split' : 'split';
 }
 
+/** Like GPUs share one object of hashes in a wave, so each answer is worked out once for them all. */
+function byVoteAndValues(ask: (cases: Vote['cases'], values: Digests['values']) => boolean): typeof ask {
+  const known = new WeakMap<Vote['cases'], WeakMap<Digests['values'], boolean>>();
+  return (cases, values) => {
+    const answers = known.get(cases) ?? new WeakMap();
+    if (!answers.has(values)) known.set(cases, answers.set(values, ask(cases, values)));
+    return answers.get(values) === true;
+  };
+}
+
+const isWithMajority = byVoteAndValues((cases, values) =>
+  Object.entries(values).every(([name, value]) => value === majorityOf(cases[name])),
+);
+
+const isMostlyDeterministic = byVoteAndValues((cases, values) => {
+  const names = Object.keys(values);
+  return names.filter((name) => cases[name] && !cases[name].varies).length * 2 > names.length;
+});
+
 function dissentsOf(entry: string | undefined, attempts: readonly Attempt[], votes: Votes): Dissent[] {
   const firsts = new Map<string, Record<string, string>>();
   return attempts.flatMap(({ stepId, digests: all = [] }) =>
@@ -84,6 +103,8 @@ function dissentsOf(entry: string | undefined, attempts: readonly Attempt[], vot
         const [own = {}, key] = [steady[index], `${digests.subject.id}|${cohort}`];
         const first = firsts.get(key) ?? own;
         firsts.set(key, first);
+        const isPlain = cases && digests.unsteady.length === 0 && !baselines?.[digests.subject.id];
+        if (isPlain && isWithMajority(cases, own)) return [];
         return Object.keys(digests.values).flatMap((name): Dissent[] => {
           const vote = cases?.[name];
           const ground = groundOf(own[name], vote, {
@@ -170,8 +191,7 @@ export function judgeVotes(context: RuleContext<VoteRule>, attempts: readonly At
 /** Where most cases are not deterministic, the rest show too little. */
 export function isEvidence(entry: string | undefined, digests: Digests, votes: Votes = {}): boolean {
   const { cases } = votes[voteKey(entry, digests)] ?? {};
-  const names = Object.keys(digests.values);
-  return names.filter((name) => cases?.[name] && !cases[name].varies).length * 2 > names.length;
+  return cases !== undefined && isMostlyDeterministic(cases, digests.values);
 }
 
 /** What a vote could not show. */

@@ -10,6 +10,7 @@ import type { PeerSummary } from '../rules/measurement.js';
 import { measurementsFor, wordingOf } from '../rules/measurement.js';
 import type { Cohort, Observation, PeerValue } from '../rules/peers.js';
 import { judgeShape, summarizeCohort } from '../rules/peers.js';
+import type { Sliced } from '../sliced.js';
 import { countVotes } from './votes.js';
 import type { Participant, WaveState } from './wave-state.js';
 
@@ -31,26 +32,23 @@ function lastResults(
   });
 }
 
-export function gatherCohorts(state: WaveState, counted: Counted): WaveCohort[] {
-  return state.plan.checks.flatMap((entry) => {
+export function* gatherCohorts(state: WaveState, counted: Counted): Sliced<WaveCohort[]> {
+  const cohorts: WaveCohort[] = [];
+  for (const entry of state.plan.checks) {
     const results = lastResults(state, counted, entry);
-    return Object.entries(state.policy.checks[entry.check] ?? {}).flatMap(([name, rule]) => {
-      if (rule.type !== 'measurement' || !rule.peers || rule.effect === 'ignore') return [];
-      const all = results.flatMap(({ node, result }) =>
-        measurementsFor(rule, result.measurements).map((measurement) => ({ node, measurement })),
-      );
-      const cohorts = groupBy(all, ({ measurement }) => cohortKey(entry.id, measurement));
-      return [...cohorts].map(([key, members]) => ({
-        key,
-        check: entry.check,
-        entry: entry.id,
-        name,
-        rule,
-        metric: wordingOf(rule.metric, members[0]?.measurement.labels),
-        members,
-      }));
-    });
-  });
+    for (const [name, rule] of Object.entries(state.policy.checks[entry.check] ?? {})) {
+      if (rule.type !== 'measurement' || !rule.peers || rule.effect === 'ignore') continue;
+      const all: WaveCohort['members'] = [];
+      for (const { node, result } of results)
+        for (const measurement of measurementsFor(rule, result.measurements)) all.push({ node, measurement });
+      for (const [key, members] of groupBy(all, ({ measurement }) => cohortKey(entry.id, measurement))) {
+        const metric = wordingOf(rule.metric, members[0]?.measurement.labels);
+        cohorts.push({ key, check: entry.check, entry: entry.id, name, rule, metric, members });
+      }
+      yield;
+    }
+  }
+  return cohorts;
 }
 
 /** A small wave borrows peers from the stored fleet, so that a lone node is not compared only with itself. */
@@ -90,11 +88,19 @@ function budgetOf(cohorts: readonly WaveCohort[]): number {
   return FALSE_ALARM_BUDGET / Math.max(1, cohorts.length);
 }
 
-export function buildReference(state: WaveState, counted: Counted, cohorts: readonly WaveCohort[]): ReferenceSet {
-  const summaries = cohorts.map((cohort): [string, PeerSummary] => [
-    cohort.key,
-    state.inherited?.cohorts[cohort.key] ?? summarizeCohort(cohort, budgetOf(cohorts), borrowedPeers(state, cohort)),
-  ]);
+export function* buildReference(
+  state: WaveState,
+  counted: Counted,
+  cohorts: readonly WaveCohort[],
+): Sliced<ReferenceSet> {
+  const summaries = new Map<string, PeerSummary>();
+  for (const cohort of cohorts) {
+    const inherited = state.inherited?.cohorts[cohort.key];
+    yield summaries.set(
+      cohort.key,
+      inherited ?? summarizeCohort(cohort, budgetOf(cohorts), borrowedPeers(state, cohort)),
+    );
+  }
   const votes = countVotes(state, counted);
   return {
     cohorts: Object.fromEntries(summaries),
@@ -104,21 +110,28 @@ export function buildReference(state: WaveState, counted: Counted, cohorts: read
 }
 
 /** Advice on racks, switches and nodes that moved as one, and on a fleet with a tail or a split. */
-export function shapeFindings(cohorts: readonly WaveCohort[], reference: ReferenceSet): PlacedFinding[] {
-  return cohorts.flatMap((cohort) => {
+export function* shapeFindings(cohorts: readonly WaveCohort[], reference: ReferenceSet): Sliced<PlacedFinding[]> {
+  const findings: PlacedFinding[] = [];
+  for (const cohort of cohorts) {
     const isOnSwitch = checks.get(cohort.check)?.domain === 'switch';
     const found = judgeShape(cohort, reference.cohorts[cohort.key], budgetOf(cohorts), ({ node, measurement }) => {
       const { subject, conditions } = measurement;
       return {
-        groups: { node: node.id, ...(isOnSwitch && { switch: switchOf(node, subject.slot) }), rack: node.rack },
+        groups: isOnSwitch
+          ? { node: node.id, switch: switchOf(node, subject.slot), rack: node.rack }
+          : { node: node.id, rack: node.rack },
         traits: {
           driver: conditions.driver,
-          VBIOS: node.inventory?.gpus.find(({ uuid }) => uuid === subject.id)?.vbios,
+          VBIOS:
+            subject.kind === 'gpu' ? node.inventory?.gpus.find(({ uuid }) => uuid === subject.id)?.vbios : undefined,
           BIOS: node.inventory?.host.bios,
           slot: subject.slot,
         },
       };
     });
-    return found.map(({ finding, members }) => ({ ...finding, nodeIds: unique(members.map(({ node }) => node.id)) }));
-  });
+    for (const { finding, members } of found)
+      findings.push({ ...finding, nodeIds: unique(members.map(({ node }) => node.id)) });
+    yield;
+  }
+  return findings;
 }

@@ -69,8 +69,9 @@ export function* judgeWaveSliced(
 ): Sliced<JudgedWave & { ungrouped: PlacedFinding[] }> {
   const steps = live.steps.map((step) => ({ ...step, results: [...step.results] }));
   const wave = new WaveEvidence({ ...live, steps, events: new Map(live.events) });
+  yield* wave.findPeers();
   const nodes = yield* withEvidence(wave, (evidence) => settled?.get(evidence.node.id) ?? judgeNode(evidence));
-  const ungrouped = findingsOfWave(wave, nodes);
+  const ungrouped = yield* findingsOfWave(wave, nodes);
   return {
     nodes,
     ungrouped,
@@ -88,7 +89,11 @@ export function* judgeWaveSliced(
 }
 
 /** Puts the evidence of an ended wave beside what was stored of it, and applies no rule. */
-export function readWave(state: WaveState, outcome: WaveOutcome, stored: ReadonlyMap<string, Judgement>): JudgedWave {
+export function* readWave(
+  state: WaveState,
+  outcome: WaveOutcome,
+  stored: ReadonlyMap<string, Judgement>,
+): Sliced<JudgedWave> {
   const judgementOf = ({ node: { id } }: Evidence): Judgement =>
     // Imported logs have findings, and no verdicts.
     stored.get(id) ?? {
@@ -97,7 +102,7 @@ export function readWave(state: WaveState, outcome: WaveOutcome, stored: Readonl
       waived: [],
       notApplicable: [],
     };
-  return { ...outcome, nodes: atOnce(withEvidence(new WaveEvidence(state, outcome.reference), judgementOf)) };
+  return { ...outcome, nodes: yield* withEvidence(new WaveEvidence(state, outcome.reference), judgementOf) };
 }
 
 function* withEvidence(wave: WaveEvidence, judgementOf: (evidence: Evidence) => Judgement): Sliced<JudgedNode[]> {

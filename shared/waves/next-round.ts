@@ -3,7 +3,9 @@ import { compareNames, groupBy, sum } from '../collections.js';
 import { isErrorFinding, judgeDigests } from '../gate/judge-entry.js';
 import { judgeNode } from '../gate/judge-node.js';
 import { nvlinkDomainOf } from '../model/nvlink-domain.js';
+import type { CheckResult } from '../model/result.js';
 import type { PlanEntry } from '../plans/plan.js';
+import type { Sliced } from '../sliced.js';
 import { expectedSeconds, type Phase, phasesOf } from './phases.js';
 import { nextGroupRound, nextPairRound, type RoundStep } from './rounds.js';
 import { isExcused, WaveEvidence } from './wave-evidence.js';
@@ -22,10 +24,15 @@ function alone(node: Participant, entry: PlanEntry): EntryStep {
   return { entry, nodeIds: [node.id] };
 }
 
+/** Most results are final whatever their values, and then no peers are needed. */
+function mayBeTriedAgain(attempts: readonly CheckResult[]): boolean {
+  return attempts.some(({ status, check, digests }) => status === 'cut-short' || digests || checkById(check).remeasure);
+}
+
 function needsAnotherAttempt(evidence: WaveEvidence, node: Participant, entry: PlanEntry): boolean {
   const attempts = evidence.resultsOf(node.id, entry);
   const last = attempts.at(-1);
-  if (!last || attempts.length >= MAX_ATTEMPTS) return false;
+  if (!last || attempts.length >= MAX_ATTEMPTS || !mayBeTriedAgain(attempts)) return false;
   const { remeasure, load } = checkById(entry.check);
   const failures = evidence.failures(last);
   const areAllDoubtful = failures.every(
@@ -42,18 +49,20 @@ function needsAnotherAttempt(evidence: WaveEvidence, node: Participant, entry: P
 const knownFailures = new WeakMap<WaveState, { stamp: string; failed: Set<string> }>();
 
 /** Nodes that have failed an earlier check. A rule that nearly all broke is a set-up problem, and does not count. */
-function failedNodes(evidence: WaveEvidence, entry: PlanEntry): Set<string> {
+function* failedNodes(evidence: WaveEvidence, entry: PlanEntry): Sliced<Set<string>> {
   const { state } = evidence;
   // While this entry runs, only a new event can change what the other entries found.
   const stamp = `${entry.id}|${sum([...state.events.values()].map(({ length }) => length))}`;
   const known = knownFailures.get(state);
   if (known?.stamp === stamp) return known.failed;
   const judged = state.nodes.filter((node) => node.inventory && !node.partner);
-  const failures = judged.flatMap((node) =>
-    judgeNode(evidence.of(node, { concluded: false }))
-      .findings.filter((finding) => finding.effect === 'fail' && finding.entry !== entry.id)
-      .map(({ check, rule }) => ({ id: node.id, rule: `${check}/${rule}` })),
-  );
+  const failures: { id: string; rule: string }[] = [];
+  yield* evidence.findPeers();
+  for (const node of judged) {
+    for (const { effect, check, rule, entry: where } of judgeNode(evidence.of(node, { concluded: false })).findings)
+      if (effect === 'fail' && where !== entry.id) failures.push({ id: node.id, rule: `${check}/${rule}` });
+    yield;
+  }
   const byRule = [...groupBy(failures, ({ rule }) => rule).values()].map(
     (broken) => new Set(broken.map(({ id }) => id)),
   );
@@ -67,7 +76,7 @@ function byTopology(left: Participant, right: Participant): number {
   return compareNames(place(left), place(right)) || compareNames(left.name, right.name);
 }
 
-function planTogether(evidence: WaveEvidence, entry: PlanEntry, available: Participant[]): RoundStep[] {
+function* planTogether(evidence: WaveEvidence, entry: PlanEntry, available: Participant[]): Sliced<RoundStep[]> {
   const descriptor = checkById(entry.check);
   const cannotRun = (node: Participant): boolean =>
     !node.inventory ||
@@ -84,7 +93,7 @@ function planTogether(evidence: WaveEvidence, entry: PlanEntry, available: Parti
 
   // A failed node still burns and tests its own disks, so that its retest is short.
   const takesAll = descriptor.diagnostic || (descriptor.independent && descriptor.load !== 'gpu');
-  const failed = takesAll ? new Set<string>() : failedNodes(evidence, entry);
+  const failed = takesAll ? new Set<string>() : yield* failedNodes(evidence, entry);
   const able = available.filter(
     (node) => !cannotRun(node) && !failed.has(node.id) && !evidence.resultsOf(node.id, entry).some(isExcused),
   );
@@ -96,6 +105,7 @@ function planTogether(evidence: WaveEvidence, entry: PlanEntry, available: Parti
   ) as [string[], string[]];
   if (subjects.length === 0) return [];
 
+  if (taken.length > 0 && !descriptor.independent) yield* evidence.findPeers();
   if (descriptor.shape === 'sweep') {
     const isPartner = new Set(partners);
     const planned = descriptor.nextRound?.(evidence.view(entry, able)) ?? [];
@@ -108,27 +118,34 @@ function planTogether(evidence: WaveEvidence, entry: PlanEntry, available: Parti
   return nextGroupRound(input, { size, independent: descriptor.independent ?? false, domains });
 }
 
-function planPhase(
+function* planPhase(
   state: WaveState,
   evidenceOf: () => WaveEvidence,
   phase: Phase,
   available: Participant[],
-): EntryStep[] {
+): Sliced<EntryStep[]> {
   if (phase.kind === 'together') {
-    return planTogether(evidenceOf(), phase.entry, available).map((step) => ({ ...step, entry: phase.entry }));
+    return (yield* planTogether(evidenceOf(), phase.entry, available)).map((step) => ({ ...step, entry: phase.entry }));
   }
   // A node that is away or behind still gets its single-node steps, and works them off when it can.
   const nodes = phase.kind === 'alone' ? state.nodes.filter(({ inventory }) => inventory) : available;
-  const isDue = (node: Participant, entry: PlanEntry): boolean =>
-    runsEntry(node, entry.id) && (phase.kind === 'alone' || needsAnotherAttempt(evidenceOf(), node, entry));
-  return phase.entries.flatMap((entry) => nodes.filter((node) => isDue(node, entry)).map((node) => alone(node, entry)));
+  const steps: EntryStep[] = [];
+  for (const entry of phase.entries) {
+    for (const node of nodes.filter((one) => runsEntry(one, entry.id))) {
+      if (phase.kind === 'review' && mayBeTriedAgain(evidenceOf().resultsOf(node.id, entry)))
+        yield* evidenceOf().findPeers();
+      if (phase.kind === 'alone' || needsAnotherAttempt(evidenceOf(), node, entry)) steps.push(alone(node, entry));
+      yield;
+    }
+  }
+  return steps;
 }
 
 /**
  * The steps of the wave's next round, in the order in which each node takes them; none when the plan is through.
  * `availableIds` are the nodes that are connected and have nothing left to do.
  */
-export function nextRound(state: WaveState, availableIds: ReadonlySet<string>): WaveStep[] {
+export function* nextRound(state: WaveState, availableIds: ReadonlySet<string>): Sliced<WaveStep[]> {
   const latest = state.steps.at(-1);
   const round = (latest?.round ?? -1) + 1;
   const available = state.nodes.filter(({ id }) => availableIds.has(id));
@@ -142,10 +159,11 @@ export function nextRound(state: WaveState, availableIds: ReadonlySet<string>): 
     const isOver =
       latest !== undefined &&
       (index < latest.phase || (index === latest.phase && (phase.kind === 'alone' || round > MAX_ROUNDS)));
-    const planned = isOver ? [] : planPhase(state, evidenceOf, phase, available);
+    const planned = isOver ? [] : yield* planPhase(state, evidenceOf, phase, available);
     if (planned.length === 0) continue;
+    const entries = new Set(planned.map(({ entry }) => entry.id));
     const earlier = groupBy(
-      state.steps.flatMap(({ entry, nodeIds }) => nodeIds.map((id) => `${entry}|${id}`)),
+      state.steps.flatMap(({ entry, nodeIds }) => (entries.has(entry) ? nodeIds.map((id) => `${entry}|${id}`) : [])),
       (key) => key,
     );
     return planned.map(({ entry, nodeIds, parameters = {}, witnesses = [] }, offset) => ({

@@ -2,7 +2,6 @@ import type { PlannedStep } from '../checks/descriptor.js';
 import { chunked, groupBy } from '../collections.js';
 import { isErrorFinding } from '../gate/judge-entry.js';
 import type { Finding } from '../model/finding.js';
-import type { CheckResult } from '../model/result.js';
 import { isShared } from '../model/subject.js';
 import { isClean, type WaveEvidence } from './wave-evidence.js';
 import type { WaveStep } from './wave-state.js';
@@ -20,10 +19,6 @@ interface RoundInput {
   subjects: string[];
   /** Passed nodes that can run now, and need no result. */
   partners: string[];
-}
-
-function resultOf(step: WaveStep, nodeId: string): CheckResult | undefined {
-  return step.results.find((result) => result.nodeId === nodeId);
 }
 
 function judgedMembers({ nodeIds, witnesses }: WaveStep): string[] {
@@ -125,8 +120,9 @@ function erredIn(evidence: WaveEvidence, { results }: WaveStep): string[] {
 
 /** Members that a step itself shows to be at fault: a part of their own failed, or they could not take part. */
 function blamedBy(evidence: WaveEvidence, step: WaveStep): string[] {
+  const results = new Map(step.results.map((result) => [result.nodeId, result]));
   const isAtFault = (id: string): boolean => {
-    const result = resultOf(step, id);
+    const result = results.get(id);
     if (!result || ['never-run', 'skipped', 'cancelled', 'tool-missing'].includes(result.status)) return true;
     return evidence.failures(result).some(isOfOwnPart);
   };
@@ -166,17 +162,16 @@ function search(
 }
 
 /** What follows one group's latest full run. Only a full run is judged, so a search never passes anyone. */
-function followUp({ evidence, subjects, partners }: RoundInput, steps: WaveStep[]): RoundStep[] {
+function followUp(evidence: WaveEvidence, available: ReadonlySet<string>, steps: WaveStep[]): RoundStep[] {
   const fullRuns = steps.filter((step) => !isProbe(step));
   const last = fullRuns.at(-1);
   if (!last || fullRuns.length >= MAX_FULL_RUNS) return [];
-  const available = new Set([...subjects, ...partners]);
   const rerunWithout = (left: string[]): RoundStep[] => {
-    const nodeIds = last.nodeIds.filter((id) => available.has(id) && !left.includes(id));
-    const witnesses = last.witnesses.filter((id) => nodeIds.includes(id));
-    const isWanted = last.results.some(
-      (result) => nodeIds.includes(result.nodeId) && !witnesses.includes(result.nodeId) && !isClean(evidence, result),
-    );
+    const leftOut = new Set(left);
+    const stays = (id: string): boolean => available.has(id) && !leftOut.has(id);
+    const [nodeIds, witnesses] = [last.nodeIds.filter(stays), last.witnesses.filter(stays)];
+    const judged = new Set(judgedMembers(last).filter(stays));
+    const isWanted = last.results.some((result) => judged.has(result.nodeId) && !isClean(evidence, result));
     return isWanted && nodeIds.length >= Math.min(2, last.nodeIds.length) ? [{ nodeIds, witnesses }] : [];
   };
 
@@ -210,13 +205,9 @@ export function nextGroupRound(
     });
   }
   if (independent) return [];
-  return steps
-    .filter((step) => step.round === first.round && judgedMembers(step).length > 0)
-    .flatMap((root) => {
-      const members = new Set(root.nodeIds);
-      return followUp(
-        input,
-        steps.filter(({ nodeIds: [leader = ''] }) => members.has(leader)),
-      );
-    });
+  const roots = steps.filter((step) => step.round === first.round && judgedMembers(step).length > 0);
+  const rootOf = new Map(roots.flatMap((root) => root.nodeIds.map((id) => [id, root])));
+  const byRoot = groupBy(steps, ({ nodeIds: [leader = ''] }) => rootOf.get(leader));
+  const available = new Set([...subjects, ...partners]);
+  return roots.flatMap((root) => followUp(input.evidence, available, byRoot.get(root) ?? []));
 }

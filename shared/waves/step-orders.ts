@@ -20,15 +20,16 @@ export interface WaveOptions {
 /** Each node's turn in a ramp, from zero, by its id. */
 export function rampTurns(nodes: readonly WaveNode[]): Map<string, number> {
   const racks = unique(nodes.flatMap(({ rack }) => rack ?? [])).sort(compareNames);
+  const places = new Map(racks.map((rack, place) => [rack, place]));
   let unplaced = 0;
   const turnOf = ({ rack }: WaveNode): number =>
-    rack === undefined ? racks.length + Math.floor(unplaced++ / NODES_PER_LOT) : racks.indexOf(rack);
+    rack === undefined ? racks.length + Math.floor(unplaced++ / NODES_PER_LOT) : (places.get(rack) ?? 0);
   return new Map(nodes.map((node) => [node.id, turnOf(node)]));
 }
 
 /** Writes out a wave's steps as each member's agent gets them. */
 export class StepOrders {
-  private readonly members: Map<string, StepMember>;
+  private readonly nodes: Map<string, WaveNode>;
   private readonly turns: Map<string, number>;
   private readonly lastTurn: number;
 
@@ -36,9 +37,7 @@ export class StepOrders {
     private readonly state: WaveState,
     private readonly options: WaveOptions,
   ) {
-    this.members = new Map(
-      state.nodes.map(({ id, name, inventory }) => [id, { nodeId: id, name, address: inventory?.address ?? '' }]),
-    );
+    this.nodes = new Map(state.nodes.map((node) => [node.id, node]));
     this.turns = rampTurns(state.nodes.filter(({ inventory, partner }) => inventory && !partner));
     this.lastTurn = unique(this.turns.values()).reduce((last, turn) => Math.max(last, turn), 0);
   }
@@ -48,7 +47,7 @@ export class StepOrders {
     if (!entry)
       throw new AirworthyError('corrupt', `step ${step.id} is of ${step.entry}, which its plan does not hold`);
     const descriptor = checkById(entry.check);
-    const node = descriptor.fromInventory && this.state.nodes.find(({ id }) => id === nodeId);
+    const node = descriptor.fromInventory && this.nodes.get(nodeId);
     const parameters = { ...entry.parameters, ...step.parameters, ...(node && descriptor.fromInventory?.(node)) };
     // Members that compute together cannot start in turn.
     const ramps = descriptor.load === 'full' && (descriptor.shape === 'node' || descriptor.independent === true);
@@ -62,8 +61,7 @@ export class StepOrders {
       shape: descriptor.shape,
       parameters,
       ...(entry.provider !== undefined && { provider: entry.provider }),
-      members: step.nodeIds.flatMap((id) => this.members.get(id) ?? []),
-      rank: step.nodeIds.indexOf(nodeId),
+      ...this.placeIn(step, nodeId, descriptor.onlyStartsTogether),
       rampDelayMs: turnMs * (this.turns.get(nodeId) ?? 0),
       rampTotalMs: turnMs * this.lastTurn,
       leaseMs: Math.ceil(deadlineSeconds(descriptor, parameters) * 1000) + 2 * turnMs * this.lastTurn,
@@ -71,5 +69,21 @@ export class StepOrders {
       disruptive: this.options.disruptive,
       releases: [...step.releases],
     };
+  }
+
+  private placeIn(step: WaveStep, nodeId: string, onlyStartsTogether = false): Pick<Step, 'members' | 'rank'> {
+    const memberOf = (id: string): StepMember[] => {
+      const node = this.nodes.get(id);
+      return node ? [{ nodeId: id, name: node.name, address: node.inventory?.address ?? '' }] : [];
+    };
+    // Telling each of n members of all the others would take n² bytes. One other has its agent wait for the start.
+    if (onlyStartsTogether)
+      return {
+        members: unique([nodeId, ...step.nodeIds.slice(0, 2)])
+          .slice(0, 2)
+          .flatMap(memberOf),
+        rank: 0,
+      };
+    return { members: step.nodeIds.flatMap(memberOf), rank: step.nodeIds.indexOf(nodeId) };
   }
 }

@@ -1,4 +1,4 @@
-import { groupBy, sum } from '../collections.js';
+import { groupBy, sum, unique } from '../collections.js';
 import type { EvidenceResult } from '../gate/evidence.js';
 import { type Digests, steadyValues } from '../model/digests.js';
 import { type CaseVote, majorityOf, type Vote, type Votes, voteKey } from '../rules/vote.js';
@@ -27,34 +27,38 @@ function valuesOver(runs: Digests[]): Ballot['values'] {
   return Object.fromEntries(values);
 }
 
-function countCase(name: string, ballots: Ballot[]): CaseVote {
-  const cast = ballots.filter(({ values }) => name in values);
-  const camps = groupBy(cast, ({ values }) => values[name]);
-  const unsteady = camps.get(undefined) ?? [];
+/** Each list of `alike` holds ballots that are all the same. */
+function countCase(name: string, alike: Ballot[][]): CaseVote {
+  const cast = alike.filter(([first]) => first && name in first.values);
+  const camps = groupBy(cast, ([first]) => first?.values[name]);
+  const unsteady = camps.get(undefined)?.flat() ?? [];
   camps.delete(undefined);
-  const [[digest = '', voters] = ['', []]] = [...camps].sort(([, a], [, b]) => b.length - a.length);
-  const size = cast.length;
+  const countOf = (lists: Ballot[][]): number => sum(lists.map(({ length }) => length));
+  const [[digest = '', voters] = ['', []]] = [...camps].sort(([, a], [, b]) => countOf(b) - countOf(a));
+  const size = countOf(cast);
   // Faulty GPUs are rare, so a case that wavers on a quarter of them, across nodes, does so by itself.
   const isWidespread = new Set(unsteady.map(({ nodeId }) => nodeId)).size >= MIN_UNSTEADY_NODES;
   const varies = size > 1 && (unsteady.length * 2 > size || (isWidespread && unsteady.length * 4 >= size));
-  return { digest, count: voters.length, steady: size - unsteady.length, size, ...(varies && { varies }) };
+  return { digest, count: countOf(voters), steady: size - unsteady.length, size, ...(varies && { varies }) };
 }
 
 function countVote({ history, inherited }: WaveState, key: string, cohort: string, own: Ballot[]): Vote {
   const stored = own.length < MIN_VOTERS ? (history?.digestBaselines(cohort) ?? []) : [];
   const ballots = [...own, ...stored.filter(({ subjectId }) => !own.some((one) => one.subjectId === subjectId))];
   const names = new Set<string>();
-  for (const { values } of own) for (const name of Object.keys(values)) names.add(name);
+  const alike = [...groupBy(ballots, ({ values }) => values).values()];
+  for (const values of unique(own.map((ballot) => ballot.values)))
+    for (const name of Object.keys(values)) names.add(name);
   const cases = Object.fromEntries(
     [...names].map((name) => {
-      const [now, before] = [countCase(name, ballots), inherited?.votes?.[key]?.cases[name]];
+      const [now, before] = [countCase(name, alike), inherited?.votes?.[key]?.cases[name]];
       return [name, before && before.size >= now.size && (before.varies || majorityOf(before)) ? before : now];
     }),
   );
-  const baselines = own.flatMap(({ subjectId }) => {
-    const [baseline] = history?.digestBaselines(cohort, subjectId) ?? [];
-    const open = Object.entries(baseline?.values ?? {}).filter(([name, value]) => value !== majorityOf(cases[name]));
-    return open.length > 0 ? [[subjectId, Object.fromEntries(open)]] : [];
+  const byBaseline = groupBy(own, ({ subjectId }) => history?.digestBaselines(cohort, subjectId)[0]?.values);
+  const baselines = [...byBaseline].flatMap(([values = {}, gpus]) => {
+    const open = Object.entries(values).filter(([name, value]) => value !== majorityOf(cases[name]));
+    return open.length > 0 ? gpus.map(({ subjectId }) => [subjectId, Object.fromEntries(open)]) : [];
   });
   return { cohort, cases, baselines: Object.fromEntries(baselines) };
 }
@@ -70,16 +74,16 @@ export function countVotes(state: WaveState, counted: ReadonlyMap<string, Eviden
   if (earlier?.runCount === runCount) return earlier.votes;
 
   const runs = results.flatMap(({ entry, nodeId, digests = [] }) =>
-    digests.map((one) => ({ ...one, nodeId, key: voteKey(entry, one) })),
+    digests.map((one) => ({ one, nodeId, key: voteKey(entry, one) })),
   );
   const votes: Votes = {};
   for (const [key, alike] of groupBy(runs, (run) => run.key)) {
-    const ballots = [...groupBy(alike, ({ subject }) => subject.id)].map(([subjectId, own]) => ({
+    const ballots = [...groupBy(alike, ({ one }) => one.subject.id)].map(([subjectId, own]) => ({
       subjectId,
       nodeId: own[0]?.nodeId,
-      values: valuesOver(own),
+      values: valuesOver(own.map(({ one }) => one)),
     }));
-    votes[key] = countVote(state, key, alike[0]?.cohort ?? '', ballots);
+    votes[key] = countVote(state, key, alike[0]?.one.cohort ?? '', ballots);
   }
   known.set(state, { runCount, votes });
   return votes;

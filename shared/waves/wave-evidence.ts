@@ -6,13 +6,18 @@ import type { Finding } from '../model/finding.js';
 import type { CheckResult } from '../model/result.js';
 import type { Judgement } from '../model/schemas.js';
 import type { PlanEntry } from '../plans/plan.js';
+import { atOnce, type Sliced } from '../sliced.js';
 import { buildReference, gatherCohorts, type WaveCohort } from './cohorts.js';
 import { countedResults, type Participant, runsEntry, type WaveState, type WaveStep } from './wave-state.js';
 
-/** A wave's evidence at one moment, with its peers worked out once. */
+interface Peers {
+  cohorts: WaveCohort[];
+  reference: ReferenceSet;
+}
+
+/** A wave's evidence at one moment, with its peers worked out once, when they are first needed. */
 export class WaveEvidence {
-  readonly cohorts: WaveCohort[];
-  readonly reference: ReferenceSet;
+  private peers?: Peers;
   private readonly counted: Map<string, EvidenceResult[]>;
   private readonly nodes: Map<string, Participant>;
   private readonly judged = new Map<CheckResult, Finding[]>();
@@ -25,8 +30,23 @@ export class WaveEvidence {
   ) {
     this.counted = countedResults(state);
     this.nodes = new Map(state.nodes.map((node) => [node.id, node]));
-    this.cohorts = frozen ? [] : gatherCohorts(state, this.counted);
-    this.reference = frozen ?? buildReference(state, this.counted, this.cohorts);
+    this.peers = frozen && { cohorts: [], reference: frozen };
+  }
+
+  get cohorts(): WaveCohort[] {
+    return (this.peers ?? atOnce(this.findPeers())).cohorts;
+  }
+
+  get reference(): ReferenceSet {
+    return (this.peers ?? atOnce(this.findPeers())).reference;
+  }
+
+  /** For a caller that can pause, since a large wave's take seconds. */
+  *findPeers(): Sliced<Peers> {
+    if (this.peers) return this.peers;
+    const cohorts = yield* gatherCohorts(this.state, this.counted);
+    this.peers = { cohorts, reference: yield* buildReference(this.state, this.counted, cohorts) };
+    return this.peers;
   }
 
   stepsOf(entry: PlanEntry): WaveStep[] {
@@ -97,6 +117,7 @@ export class WaveEvidence {
     if (this.conclusions) return this.conclusions;
     const conclusions = new Map<string, NodeConclusion[]>(this.state.nodes.map(({ id }) => [id, []]));
     for (const entry of this.state.plan.checks) {
+      if (!checkById(entry.check).conclude) continue;
       const isIn = (node: Participant): boolean =>
         node.inventory !== undefined && !this.resultsOf(node.id, entry).some(isExcused);
       const view = this.view(entry, this.state.nodes.filter(isIn));

@@ -8,6 +8,7 @@ import { SWITCH_TRAY_ACTION, switchTraysOf } from '../model/nvlink-domain.js';
 import type { Domain, WaveNode } from '../model/site.js';
 import type { Subject } from '../model/subject.js';
 import { FLEET, isShared, sharedSubject } from '../model/subject.js';
+import type { Sliced } from '../sliced.js';
 import { shapeFindings } from './cohorts.js';
 import type { JudgedNode, WaveEvidence } from './wave-evidence.js';
 
@@ -62,13 +63,14 @@ const SHARED: Partial<Record<Domain, { of(node: WaveNode): Subject | undefined; 
 function sharedFindings(alike: PlacedFinding[], nodes: readonly WaveNode[], domain: Domain): PlacedFinding[] {
   const shared = SHARED[domain];
   if (!shared) return [];
-  return [...groupBy(nodes, (node) => shared.of(node)?.id).values()].flatMap((members) => {
-    const subject = shared.of(members[0] as WaveNode);
-    const ids = new Set(members.map(({ id }) => id));
-    const own = alike.filter(({ nodeIds: [id = ''] }) => ids.has(id));
+  const subjects = new Map(nodes.map((node) => [node.id, shared.of(node)]));
+  const findings = groupBy(alike, ({ nodeIds: [id = ''] }) => subjects.get(id)?.id);
+  return [...groupBy(nodes, ({ id }) => subjects.get(id)?.id)].flatMap(([subjectId, members]) => {
+    const subject = subjects.get(members[0]?.id ?? '');
+    const own = findings.get(subjectId) ?? [];
     const broken = nodesOf(own).length;
-    if (!subject || broken < Math.max(MIN_NODES_FOR_COMMON_CAUSE - 1, ids.size * MIN_SHARE_OF_RACK)) return [];
-    const summary = `${subject.label}: the same shows on ${broken} of its ${formatCount(ids.size, 'node')}.`;
+    if (!subject || broken < Math.max(MIN_NODES_FOR_COMMON_CAUSE - 1, members.length * MIN_SHARE_OF_RACK)) return [];
+    const summary = `${subject.label}: the same shows on ${broken} of its ${formatCount(members.length, 'node')}.`;
     return commonFinding(own, subject, summary, { action: shared.action, remedy: 'inspect' });
   });
 }
@@ -113,7 +115,10 @@ function withUnreachedOnce({ node: { name, inventory }, findings, evidence }: Ju
 }
 
 /** All that a wave found: what its nodes broke, and what they show together. */
-export function findingsOfWave({ cohorts, reference }: WaveEvidence, nodes: readonly JudgedNode[]): PlacedFinding[] {
+export function* findingsOfWave(
+  { cohorts, reference }: WaveEvidence,
+  nodes: readonly JudgedNode[],
+): Sliced<PlacedFinding[]> {
   const all = nodes.flatMap((judged) =>
     withUnreachedOnce(judged).map((finding) => ({ ...finding, nodeIds: [judged.node.id] })),
   );
@@ -126,7 +131,7 @@ export function findingsOfWave({ cohorts, reference }: WaveEvidence, nodes: read
       own.filter(({ kind, nodeIds: [id = ''] }) => kind !== 'missing' || !stopped.has(id)),
       nodes.map(({ node }) => node),
     ),
-    ...shapeFindings(cohorts, reference),
+    ...(yield* shapeFindings(cohorts, reference)),
   ];
   const order = new Map(nodes.map(({ node }, index) => [node.id, index]));
   const placeOf = ({ subject, nodeIds: [id = ''] }: PlacedFinding): number =>

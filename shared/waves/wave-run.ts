@@ -4,6 +4,7 @@ import type { JsonObject } from '../model/json.js';
 import { type CheckResult, emptyResult, type ResultStatus } from '../model/result.js';
 import { type AgentStatus, type BarrierArrival, START_BARRIER, type Step } from '../model/step.js';
 import type { PlanEntry } from '../plans/plan.js';
+import { atOnce, type Sliced } from '../sliced.js';
 import type { Cancel, Clock } from '../time/clock.js';
 import { MINUTE_MS } from '../units.js';
 import { Absences } from './absences.js';
@@ -35,6 +36,8 @@ export interface WavePorts {
   isAnotherDisrupting?(): boolean;
   /** The wave then neither plans a round nor ends. Steps that are planned go on. */
   isPaused?(): boolean;
+  /** Does long work between other work. Where it is absent, a round is planned at once. */
+  inTurns?<T>(work: Sliced<T>): Promise<T>;
   onEnd(): void;
   /** A timer's work threw. Work that a call began throws to its caller. */
   onError(error: unknown): void;
@@ -71,6 +74,9 @@ export class WaveRun {
   private readonly absences: Absences;
   private readonly joinedIds: string[];
   private round?: Round;
+  /** For each step, the place of the member that last held up its barrier. */
+  private readonly holdUps = new WeakMap<WaveStep, number>();
+  private isPlanning = false;
   private isPlanThrough = false;
   private isOver = false;
   private cancelTick?: Cancel;
@@ -278,7 +284,12 @@ export class WaveRun {
     const arrivalsOf = (id: string): BarrierArrival[] => (isPending(id) && this.queues.get(id)?.arrivals) || [];
     const awaited = (id: string): BarrierArrival | undefined =>
       arrivalsOf(id).find(({ name }) => !step.releases.some((release) => release.name === name));
-    if (!step.nodeIds.every((id) => !isPending(id) || awaited(id) || this.isGone(id))) return;
+    // Every member's news comes here, so the search goes on from where it last stopped.
+    const { nodeIds } = step;
+    for (let count = 0, place = this.holdUps.get(step) ?? 0; count < nodeIds.length; count++, place++) {
+      const id = nodeIds[place % nodeIds.length] ?? '';
+      if (isPending(id) && !awaited(id) && !this.isGone(id)) return void this.holdUps.set(step, place % nodeIds.length);
+    }
 
     // Every member that is still there waits at a barrier. The earliest one is released first.
     const waiting = step.nodeIds.filter((id) => awaited(id));
@@ -322,8 +333,33 @@ export class WaveRun {
     );
   }
 
+  /** Gives false where the round has to wait. The next tick plans it again. */
+  private begin(steps: WaveStep[]): boolean {
+    this.isPlanThrough = steps.length === 0;
+    if (this.isPlanThrough) return true;
+    if (this.disrupts(steps) && this.ports.isAnotherDisrupting?.()) return false;
+    this.ports.saveSteps(steps);
+    for (const step of steps) this.state.steps.push(step);
+    this.enqueue(steps);
+    this.endStoppedSteps();
+    return true;
+  }
+
+  /** Meanwhile only nodes that are behind can report, and the round is planned without them. */
+  private async awaitRound(planning: Promise<WaveStep[]>): Promise<void> {
+    this.isPlanning = true;
+    try {
+      const steps = await planning;
+      this.isPlanning = false;
+      if (!this.isOver && this.mayGoOn() && this.begin(steps)) this.advance();
+    } catch (error) {
+      if (!this.isOver) this.ports.onError(error);
+    }
+  }
+
   private advance(): void {
     this.endStoppedSteps();
+    if (this.isPlanning) return;
     while (!this.isOver && !this.isPlanThrough && (!this.round || this.isRoundOver(this.round))) {
       if (!this.mayGoOn()) return;
       for (const [id, queue] of [...this.queues]) {
@@ -331,15 +367,9 @@ export class WaveRun {
         else queue.isBehind = true;
       }
       const available = new Set(this.joinedIds.filter((id) => !this.queues.has(id) && !this.isGone(id)));
-      const steps = nextRound(this.state, available);
-      this.isPlanThrough = steps.length === 0;
-      if (this.isPlanThrough) break;
-      // The next tick asks again.
-      if (this.disrupts(steps) && this.ports.isAnotherDisrupting?.()) return;
-      this.ports.saveSteps(steps);
-      for (const step of steps) this.state.steps.push(step);
-      this.enqueue(steps);
-      this.endStoppedSteps();
+      const planning = nextRound(this.state, available);
+      if (this.ports.inTurns) return void this.awaitRound(this.ports.inTurns(planning));
+      if (!this.begin(atOnce(planning))) return;
     }
     if (this.isOver || !this.isPlanThrough || [...this.queues.keys()].some((id) => !this.isGone(id))) return;
     if (!this.mayGoOn()) return;

@@ -1,81 +1,124 @@
-// How long the collector takes to judge a large wave, and to store its verdicts, baselines and certificates.
-// The results are those of eight simulated nodes, copied under new ids. Usage: judge.js [--nodes N] [--plan P]
-
+// A `quick` wave on the real `airworthy collector`, amid telemetry and queries. docs/performance.md gives the method.
 import '../../subsystems/index.js';
-import { monitorEventLoopDelay } from 'node:perf_hooks';
+import assert from 'node:assert/strict';
 import { setTimeout as delay } from 'node:timers/promises';
-import { parseArgs } from 'node:util';
-import { setFlagsFromString } from 'node:v8';
-import { samplePeriodFor } from '../../cli/demo/run-demo.js';
-import { Collector } from '../../collector/collector.js';
-import { collectorSettingsSchema } from '../../collector/collector-settings.js';
-import { inTurns } from '../../collector/in-turns.js';
-import { loadState, ResultPool } from '../../collector/waves/load-wave.js';
-import { silentLogger } from '../../shared/logger.js';
+import { Command } from 'commander';
+import { readLocalAccess } from '../../cli/local-access.js';
+import { readPublicKey, verifyCertificate } from '../../shared/certificates/verify-certificate.js';
 import { resolvePlan } from '../../shared/plans/plan.js';
-import { atOnce } from '../../shared/sliced.js';
-import { systemClock } from '../../shared/time/clock.js';
-import { judgeWaveSliced } from '../../shared/waves/judge-wave.js';
-import { nextRound } from '../../shared/waves/next-round.js';
-import { recordCodec } from '../../shared/wire/contract.js';
 import { builtInPlan } from '../../subsystems/plans.js';
 import { temporaryFolder } from '../support/environment.js';
-import { runSimulated } from '../support/run-check.js';
+import { startCollectorProcess } from '../support/service-process.js';
+import { BenchFleet } from './ingest/fleet.js';
+import { cpuSecondsOf, megabytesOf, rounded, spreadOf } from './ingest/measure.js';
+import { repeatedly, timeApi } from './ingest/probes.js';
+import { isFaulty, ReplayedChecks } from './judge/replayed-checks.js';
+import { watchWaits } from './judge/waits.js';
 
-const TEMPLATE_NODES = 8;
-const { values } = parseArgs({
-  options: { nodes: { type: 'string', default: '2048' }, plan: { type: 'string', default: 'quick' } },
-});
-const plan = resolvePlan(builtInPlan(values.plan));
-const period = samplePeriodFor(plan, TEMPLATE_NODES);
-const template = await runSimulated(plan.checks, {
-  nodeCount: TEMPLATE_NODES,
-  settings: { telemetry: { period, block: period * 30 } },
-});
-const text = JSON.stringify({ nodes: template.nodes.map(({ node }) => node), steps: template.steps });
-const pool = new ResultPool();
-const asReceived = (result) => pool.share(recordCodec.decode(recordCodec.encode({ result })).result);
-// As `airworthy collector` does.
-setFlagsFromString('--heap-growing-percent=30');
-const copies = Array.from({ length: Number(values.nodes) / TEMPLATE_NODES }, (_, copy) => {
-  const { nodes, steps } = JSON.parse(text.replace(/\b(sim|GPU|local|rack|leaf)-/g, `$1-${copy}-`));
-  return { nodes, steps: steps.map((step) => ({ ...step, results: step.results.map(asReceived) })) };
-});
+const PACE_MS = 10;
+const GIVE_UP_MS = 600_000;
 
-const settings = { ...collectorSettingsSchema.parse({ grpc: { listen: '127.0.0.1:0' } }), dataDir: temporaryFolder() };
-const collector = await Collector.start({ settings, clock: systemClock, logger: silentLogger });
-const options = { force: false, disruptive: true, rampSeconds: 0 };
-const definition = { plan, policy: template.evidence.policy, nodes: copies.flatMap(({ nodes }) => nodes), options };
-const queued = collector.store.waves.add(
-  { purpose: 'burn-in', simulated: true, createdBy: 'bench', createdAtMs: 0 },
-  definition,
-);
-const state = {
-  ...atOnce(loadState(collector.store, queued, definition)),
-  steps: copies.flatMap(({ steps }) => steps),
-};
+const flags = new Command('npm run bench:judge --')
+  .option('--nodes <count>', 'of eight GPUs each', Number, 2048)
+  .option('--rate <count>', 'results a second, from all nodes together', Number, 600)
+  .option('--cancel', 'cancel the wave when its burn begins')
+  .option('--read-back', 'also time showing the wave on a collector that has just started')
+  .option('--profile <folder>', "write the collector's CPU profile there")
+  .option('--json', 'print one JSON document')
+  .parse()
+  .opts();
 
-/** How long `work` takes, and the longest that ingest would have had to wait meanwhile. */
-async function timed(what, work) {
-  const stalls = monitorEventLoopDelay();
-  stalls.enable();
-  await delay(30);
-  const startMs = performance.now();
-  const outcome = await work();
-  const seconds = (performance.now() - startMs) / 1000;
-  await delay(30);
-  const waits = `median ${Math.round(stalls.percentile(50) / 1e6)} ms, longest ${Math.round(stalls.max / 1e6)} ms`;
-  console.log(`  ${what}: ${seconds.toFixed(1)} s; between turns, ${waits}`);
-  return outcome;
+const dataDir = temporaryFolder();
+const nodeFlags = flags.profile ? ['--cpu-prof', `--cpu-prof-dir=${flags.profile}`] : [];
+const plan = resolvePlan(builtInPlan('quick'));
+const checks = await ReplayedChecks.create(plan);
+let collector = await startCollectorProcess({ dataDir, nodeFlags });
+const secondsSince = (startMs) => rounded((performance.now() - startMs) / 1000);
+
+async function call(path, body = undefined) {
+  const headers = { authorization: `Bearer ${readLocalAccess(dataDir).token}`, 'content-type': 'application/json' };
+  const request = body && { method: 'POST', body: JSON.stringify(body) };
+  const response = await fetch(`${collector.url}/api/v1/${path}`, { headers, ...request });
+  const text = await response.text();
+  assert.ok(response.ok, `${path}: ${text}`);
+  return text;
 }
 
-console.log(`Plan ${plan.name}, ${definition.nodes.length} simulated nodes`);
-const available = new Set(definition.nodes.map(({ id }) => id));
-await timed('a last round planned', () => nextRound(state, available));
-await timed('judged', () => inTurns(systemClock, judgeWaveSliced(state)));
-await timed('judged and stored', () => {
-  collector.verdictWriter.begin({ wave: { ...queued, state: 'done', startedAtMs: 0, endedAtMs: 1 } }, state);
-  return collector.verdictWriter.whenStored(queued.id);
+const ask = async (path, body = undefined) => JSON.parse(await call(path, body));
+
+async function requireStored({ id, verdicts }) {
+  const fail = fleet.nodes.filter(({ place }) => isFaulty(place)).length;
+  const sound = flags.nodes - fail;
+  const pass = flags.cancel ? 0 : sound;
+  assert.deepEqual(verdicts, { pass, fail, incomplete: sound - pass });
+  const { certificates, total } = await ask('certificates?standing=current&limit=1');
+  assert.equal(total, pass, 'a certificate for each pass');
+  if (pass === 0) return;
+  const key = readPublicKey((await ask('certificate-key')).publicKey, 'the key');
+  const { steps } = verifyCertificate(await call(`certificates/${certificates[0].id}/file`), key);
+  assert.ok(
+    steps.every(({ outcome }) => outcome !== 'fail'),
+    JSON.stringify(steps),
+  );
+  const { baselines } = await ask(`baselines?nodes=${fleet.nodes.findLast(({ place }) => !isFaulty(place)).name}`);
+  assert.ok(baselines.length > 100 && baselines.every(({ waveId }) => waveId === id), 'the last node has baselines');
+}
+
+console.error(`Connecting ${flags.nodes} agents`);
+const where = { dataDir, address: collector.grpc };
+const fleet = await BenchFleet.create({ ...where, count: flags.nodes, prepare: checks.prepare });
+checks.fleet = fleet;
+await fleet.connect();
+await fleet.send(1);
+const stopWaits = await watchWaits(fleet, where);
+let isOver = false;
+const sending = fleet.send(Number.POSITIVE_INFINITY, () => isOver);
+const stopQueries = repeatedly(250, (turn) => timeApi(collector.url, fleet, turn));
+
+console.error(`Running the wave, from ${megabytesOf(collector.child.pid)} MB`);
+const startMs = performance.now();
+const [{ name: firstName }, { name: lastName }] = [fleet.nodes[0], fleet.nodes.at(-1)];
+const nodes = `gpu[${firstName.slice(3)}-${lastName.slice(3)}]`;
+let { wave } = await ask('waves', { plan: plan.name, nodes });
+const stopWatching = repeatedly(2000, () => call(`waves/${wave.id}`).then(() => undefined));
+let [cpuSeconds, cancelling] = [0, undefined];
+const stopAnswering = repeatedly(PACE_MS, () => {
+  const [next] = checks.waiting;
+  if (!next || cancelling) return;
+  cpuSeconds = cpuSecondsOf(collector.child.pid);
+  if (!flags.cancel || next.step.check !== 'burn.sustained')
+    return checks.answer(Math.ceil((flags.rate * PACE_MS) / 1000));
+  checks.lastResultAtMs = performance.now();
+  cancelling = ask(`waves/${wave.id}/cancel`, {});
 });
-console.log(collector.store.verdicts.counts(queued.id), `peak ${Math.round(process.resourceUsage().maxRSS / 977)} MB`);
-await collector.close();
+// A wave is listed as ended only by the commit that stores its last verdict and certificate.
+for (; wave.endedAtMs === undefined; await delay(50)) {
+  assert.ok(performance.now() - Math.max(startMs, checks.lastResultAtMs) < GIVE_UP_MS, 'the wave is stuck');
+  [wave] = (await ask('waves?limit=1')).waves;
+}
+const storedSeconds = secondsSince(checks.lastResultAtMs);
+const details = {
+  storingCpuSeconds: rounded(cpuSecondsOf(collector.child.pid) - cpuSeconds),
+  waveSeconds: secondsSince(startMs),
+  results: checks.results,
+};
+await requireStored(wave);
+isOver = true;
+const [queries] = await Promise.all([stopQueries(), stopWatching(), stopAnswering(), sending, cancelling]);
+const { probeMs, fleetMs } = await stopWaits();
+assert.equal(fleet.breaks, 0, 'connections were lost');
+const peakMegabytes = megabytesOf(collector.child.pid, 'VmHWM');
+await Promise.all(fleet.nodes.map(({ uplink }) => uplink.stop()));
+await collector.kill('SIGTERM');
+
+if (flags.readBack) {
+  collector = await startCollectorProcess({ dataDir, nodeFlags });
+  const [readMs, stopAsking] = [performance.now(), repeatedly(100, () => timeApi(collector.url, fleet, 1))];
+  assert.equal((await ask(`waves/${wave.id}`)).nodes.length, flags.nodes);
+  details.readBack = { seconds: secondsSince(readMs), queryMs: spreadOf(await stopAsking()) };
+  await collector.kill('SIGTERM');
+}
+
+const figures = { storedSeconds, longestAckWaitMs: Math.round(Math.max(probeMs, fleetMs)), peakMegabytes };
+console.error({ ...details, queryMs: spreadOf(queries), probeMs: Math.round(probeMs), fleetMs: Math.round(fleetMs) });
+console.log(flags.json ? JSON.stringify(figures) : figures);

@@ -110,30 +110,31 @@ export function addDashboardRoutes(
   route('GET /waves/:wave/grid', {
     summary: 'Where each node stands in each check, and when it burned',
     response: waveGridSchema,
-    handler: ({ params }) => waveGrid(sources, store.waves.require(params.wave)),
+    handler: async ({ params }) => waveGrid(sources, await waves.load(params.wave)),
   });
   route('GET /waves/:wave/power', {
     summary: "The power of a wave's GPUs together",
     querystring: z.strictObject({ fromMs: time, toMs: time }),
     response: wavePowerSchema,
-    handler: ({ params, query }) => wavePower(sources, store.waves.require(params.wave), query),
+    handler: async ({ params, query }) => wavePower(sources, await waves.load(params.wave), query),
   });
   route('GET /waves/:wave/distributions', {
     summary: "Each judged metric's distribution, with the peers' band and the specification",
     querystring: z.strictObject({ node: z.string().optional().describe("Also give this node's own values") }),
     response: z.object({ distributions: z.array(distributionSchema) }),
-    handler: ({ params, query }) => {
-      const wave = store.waves.require(params.wave);
-      const first = wave.retestOf ? store.waves.require(wave.retestOf) : undefined;
+    handler: async ({ params, query }) => {
+      const { id, retestOf } = store.waves.require(params.wave);
+      const first = retestOf ? await waves.load(retestOf) : undefined;
       const others = first && { waveId: first.id, judged: waves.judged(first).judged };
+      const wave = await waves.load(id);
       return { distributions: distributions(waves.judged(wave).judged, query.node, others) };
     },
   });
   route('GET /waves/:wave/fabric', {
     summary: 'Ports by leaf switch, slow pairs, accused parts and what was measured of shared storage',
     response: fabricViewSchema,
-    handler: ({ params }) => {
-      const wave = store.waves.require(params.wave);
+    handler: async ({ params }) => {
+      const wave = await waves.load(params.wave);
       const { state, judged } = waves.judged(wave);
       return fabricView(state, judged, wave.endedAtMs !== undefined);
     },

@@ -40,12 +40,12 @@ export function addWaveRoutes(
   route('GET /waves/:wave', {
     summary: "A wave's progress, verdicts and findings, by its id, its number or `latest`",
     response: waveDetailSchema,
-    handler: ({ params }) => waves.detail(params.wave),
+    handler: async ({ params }) => waves.detail((await waves.load(params.wave)).id),
   });
   route('GET /waves/:wave/nodes/:node', {
     summary: "One node's findings in a wave, with all the evidence",
     response: nodeReportSchema,
-    handler: ({ params }) => waves.nodeReport(params.wave, params.node),
+    handler: async ({ params }) => waves.nodeReport((await waves.load(params.wave)).id, params.node),
   });
   route('GET /waves/:wave/hand-over', {
     summary: "Each node's final verdict and certificate, over a wave and its retests. It takes any of them",
@@ -112,6 +112,7 @@ export function addWaveRoutes(
       table: z.enum(reportTables).optional().describe("For CSV. Where absent, a wave's nodes or a node's measurements"),
     }),
     response: ['text/html', 'text/csv', 'application/json', 'application/xml'],
-    handler: async ({ params, query }, reply) => sendFile(reply, await reportFile(sources, params.wave, query)),
+    handler: async ({ params, query }, reply) =>
+      sendFile(reply, await reportFile(sources, (await waves.load(params.wave)).id, query)),
   });
 }

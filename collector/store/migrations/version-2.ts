@@ -202,6 +202,7 @@ const waves = `
   CREATE TABLE packed_waves (number INTEGER PRIMARY KEY, base_number INTEGER, body BLOB NOT NULL);
   ALTER TABLE outputs ADD COLUMN is_shared INTEGER NOT NULL DEFAULT 1;
   ALTER TABLE certificate_files ADD COLUMN rules_id INTEGER;
+  ALTER TABLE certificate_files ADD COLUMN ending TEXT;
 `;
 
 export const version2 = waves + findings + measurements + state + jobs + identity + access;

@@ -24,6 +24,7 @@ export const burnSustained = defineCheck({
   summary: 'Full load on every GPU of every node at once: no wrong result, no dead worker, and the expected FLOPS',
   shape: 'group',
   independent: true,
+  onlyStartsTogether: true,
   parameters: z.strictObject({
     duration: burnSchema.default(2100).describe('How long all nodes are loaded together'),
     hostLoad: z

@@ -28,7 +28,11 @@ class BenchSpool {
   }
 
   addEvent(event) {
-    this.added('records', this.records.push(recordCodec.encode({ batch: { events: [event] } })));
+    this.addRecord(recordCodec.encode({ batch: { events: [event] } }));
+  }
+
+  addRecord(body) {
+    this.added('records', this.records.push(body));
   }
 
   added(lane, id) {
@@ -39,10 +43,12 @@ class BenchSpool {
   totals = () => ({ count: this.blocks - this.acknowledgedBlocks, lastId: this.blocks });
   dictionary = () => this.node.dictionary;
   acknowledged = () => [];
+  kept = () => [];
   reportLosses = () => false;
 
   next(lane, afterId) {
-    const id = afterId + 1;
+    let id = afterId + 1;
+    while (lane === 'records' && id <= this.records.length && !this.records[id - 1]) id++;
     if (id > (lane === 'samples' ? this.blocks : this.records.length)) return undefined;
     const body = lane === 'samples' ? blockFor(this.node, id - 1) : this.records[id - 1];
     return { id, lane, epoch: this.epoch, sequence: id, body };
@@ -51,6 +57,7 @@ class BenchSpool {
   acknowledge(items) {
     for (const { lane, id } of items) {
       if (lane === 'samples') this.acknowledgedBlocks++;
+      else this.records[id - 1] = undefined;
       const addedAtMs = this.addedAtMs.get(`${lane}${id}`);
       if (this.addedAtMs.delete(`${lane}${id}`)) this.waits[lane].push(performance.now() - addedAtMs);
     }
@@ -65,18 +72,19 @@ export class BenchFleet {
   breaks = 0;
 
   /** Certificates are issued here rather than by joining, which is not what is measured. */
-  static async create({ count, dataDir, address, backlogBlocks = 0 }) {
+  static async create({ count, dataDir, address, backlogBlocks = 0, first = 0, prepare = undefined }) {
     const fleet = new BenchFleet();
     const authority = await Authority.open(dataDir);
     const { publicKey, privateKey } = makeKeys();
     const logger = { ...silentLogger, warn: () => fleet.breaks++ };
     const startMs = Date.now() - (backlogBlocks + 1) * BLOCK_MS;
-    for (let place = 0; place < count; place++) {
+    for (let place = first; place < first + count; place++) {
       const name = `gpu${String(place + 1).padStart(5, '0')}`;
       const nodeId = `node-${String(place).padStart(16, '0')}`;
-      const inventory = { ...inventoryOf(name), gpus: gpusOf(name), rack: `rack-${place >> 2}` };
+      const plain = { ...inventoryOf(name), gpus: gpusOf(name), rack: `rack-${place >> 2}` };
+      const { inventory = plain, onAssignment = () => {} } = prepare?.(place, nodeId, plain) ?? {};
       const dictionary = dictionaryOf(inventory.gpus);
-      const originMs = startMs + Math.floor((place / count) * BLOCK_MS);
+      const originMs = startMs + Math.floor(((place - first) / count) * BLOCK_MS);
       const node = {
         place,
         nodeId,
@@ -95,7 +103,7 @@ export class BenchFleet {
         privateKey,
       };
       node.spool = Object.assign(new BenchSpool(node, fleet.waits), { blocks: backlogBlocks });
-      node.uplink = new Uplink({ identity, spool: node.spool, clock, logger, onAssignment() {} });
+      node.uplink = new Uplink({ identity, spool: node.spool, clock, logger, onAssignment });
       node.uplink.setInventory(inventory);
       fleet.nodes.push(node);
     }

@@ -30,7 +30,7 @@ function signAgain(change) {
   const { signature: _, ...certificate } = JSON.parse(fileOf(listed('sim-001').at(-1)));
   change(certificate);
   const text = JSON.stringify(certificate);
-  return text.slice(0, -1) + signText(Buffer.from(text), createPrivateKey(readFileSync(keyPath))).ending;
+  return text.slice(0, -1) + signText([text], createPrivateKey(readFileSync(keyPath))).ending;
 }
 
 function* places(value, path = []) {

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { ResultPool } from '../../../collector/waves/load-wave.js';
+import { ResultPool } from '../../../collector/waves/result-pool.js';
 import { runSimulated } from '../../support/run-check.js';
 
 test('a shared result reads the same, and holds equal subjects and conditions once', async () => {

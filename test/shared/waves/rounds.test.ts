@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { gpuSubject } from '../../../shared/model/subject.js';
+import { atOnce } from '../../../shared/sliced.js';
 import { judgeWave } from '../../../shared/waves/judge-wave.js';
 import { nextRound } from '../../../shared/waves/next-round.js';
 import { runSimulated } from '../../support/run-check.js';
@@ -69,7 +70,7 @@ test("a node whose own GPU erred in the search for another's fault is not passed
   const subject = gpuSubject(nodes[8].node.inventory.gpus[0]);
   const { measurements } = half.results.find(({ nodeId }) => nodeId === 'sim-009');
   measurements.push({ metric: rule.metric, subject, value: 1, conditions: {} });
-  const [rerun] = nextRound(state, new Set(ids));
+  const [rerun] = atOnce(nextRound(state, new Set(ids)));
   assert.deepEqual(
     ids.filter((id) => !rerun.nodeIds.includes(id)),
     ['sim-007', 'sim-009'],

@@ -6,6 +6,7 @@ import { emptyResult } from '../../../shared/model/result.js';
 import { gpuSubject } from '../../../shared/model/subject.js';
 import { resolvePlan } from '../../../shared/plans/plan.js';
 import { resolvePolicy } from '../../../shared/policy/policy.js';
+import { atOnce } from '../../../shared/sliced.js';
 import { judgeWave } from '../../../shared/waves/judge-wave.js';
 import { nextRound } from '../../../shared/waves/next-round.js';
 
@@ -26,7 +27,7 @@ function vote(nodes, { baselines = {}, cohortOf = () => 'H200', policy, inherite
     history: { digestBaselines: (_, id) => stored.filter(({ subjectId }) => subjectId === (id ?? subjectId)) },
   };
   const ids = new Set(state.nodes.map(({ id }) => id));
-  for (let steps = nextRound(state, ids); steps.length > 0; steps = nextRound(state, ids))
+  for (let steps = atOnce(nextRound(state, ids)); steps.length > 0; steps = atOnce(nextRound(state, ids)))
     for (const step of steps) {
       const [nodeId] = step.nodeIds;
       const letters = [...nodes[nodeId].split('/').at(step.attempt > 1 ? -1 : 0)];

@@ -113,7 +113,7 @@ test('a log in which no rule can judge anything is incomplete', async () => {
   writeFileSync(path, 'index, memory.used [MiB], utilization.memory [%]\n0, 1, 0\n1, 1, 0\n');
   const { status, stderr } = await airworthy(['analyze', path]);
   assert.equal(status, 3);
-  assert.match(stderr, /These rules judged nothing.*gpu\.ecc\s+\(uncorrected,/s);
+  assert.match(stderr, /These rules could not be applied.*gpu\.ecc\s+\(uncorrected,/s);
 });
 
 test('a port that was tolerated as always down is judged anew once its agent calls it a rail', () => {

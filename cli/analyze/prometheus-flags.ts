@@ -54,7 +54,7 @@ export function prometheusSettingsOf(flags: Omit<PrometheusFlags, 'since' | 'unt
   const { prometheus: url, selector, nodeLabel, tokenFile, caFile, header, step, timeout } = flags;
   const given = { url, selector, nodeLabel, bearerTokenFile: tokenFile, caFile, headers: header, step, timeout };
   if (Object.values(given).every((value) => value === undefined)) return undefined;
-  if (url === undefined) refuse('the flags of a query are for --prometheus');
+  if (url === undefined) refuse('--since, --selector and the other flags of a query need --prometheus URL');
   const { data: settings, error } = prometheusSchema.safeParse(given);
   const [{ path = [], message = '' } = {}] = error?.issues ?? [];
   return settings ?? refuse(`--${FLAG_OF_SETTING[String(path[0])] ?? String(path[0])}: ${message}`);

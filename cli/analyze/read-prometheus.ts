@@ -120,7 +120,7 @@ function describeIdleRules(history: History, found: ReadonlySet<string>): string
     unread.length > 0 && `These rules had no series to read: ${listRules(unread)}.`,
     names.length > 0 && `For more of them, add to dcgm-exporter's counters: ${names.join(', ')}.`,
     !hasXids && 'gpu.xid had no series to read. DCGM_FI_DEV_XID_ERRORS is not exported, or no GPU has had an Xid.',
-    idle.length > 0 && `These rules judged nothing, for lack of load or of peers: ${listRules(idle)}.`,
+    idle.length > 0 && `These rules could not be applied, because load or peers are missing: ${listRules(idle)}.`,
   ].filter((note) => note !== false);
 }
 

@@ -111,7 +111,7 @@ export async function readSurvey(paths: readonly string[], flags: InputFlags, po
   if (tables.isEmpty && hasColumnFlags(flags))
     throw new AirworthyError(
       'invalid-input',
-      'the flags that name columns are for tables, and no file was read as one',
+      'flags such as --id and --metric apply to tables, and none of the files is a table',
     );
 
   const ofTables = tables.survey(policy, nodeOfFile);

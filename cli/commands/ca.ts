@@ -18,7 +18,7 @@ function printView({ authorities, behind }: AuthorityView): void {
   );
   const isRotating = authorities.length > 1;
   if (behind.length > 0) {
-    const heading = isRotating ? 'Still on the old CA' : 'Shut out with a retired CA, until joined again';
+    const heading = isRotating ? 'Still on the old CA' : 'These nodes use a retired CA, and must join again';
     print(`\n${heading}: ${formatCount(behind.length, 'node')}.`);
     printTable(
       ['node', 'agent', 'last seen'],

@@ -94,7 +94,7 @@ export const define: DefineCommand = (command) => {
         if (flags.once || signal.aborted) return;
         printNotice(`\nThe simulated fleet: ${url}`);
         printNotice(
-          'To mend a simulated fault: `airworthy repair record NODE --outcome replaced`, then `wave retest 1`.',
+          'To repair a simulated fault: `airworthy repair record NODE --outcome replaced`, then `wave retest 1`.',
         );
         printNotice('Press Ctrl-C to stop.');
         await whenAborted(signal);

@@ -77,7 +77,8 @@ async function judge(jobs: Job[], known: Job[], files: JobFiles, flags: Flags, i
 
 async function explain(id: string, files: JobFiles, hasOwnEvidence: boolean, flags: Flags): Promise<void> {
   const reader = files.jobLogs.get(id);
-  if (reader && !reader.hasRead && files.logs.length === 0) printNotice('The log holds no error that Airworthy knows.');
+  if (reader && !reader.hasRead && files.logs.length === 0)
+    printNotice('The log has no error that Airworthy recognises.');
   const answer = files.saved
     ? undefined
     : await ask(flags, !reader?.hasRead, (client) =>
@@ -118,7 +119,7 @@ async function findJobs(
   if (answer && answer.totals.jobs > MAX_LISTED)
     throw new AirworthyError(
       'too-large',
-      `files and Prometheus are held against at most ${MAX_LISTED} of a collector's jobs: give a later --since`,
+      `files and Prometheus can be compared with at most ${MAX_LISTED} of a collector's jobs: give a later --since`,
     );
   const [fromMs, toMs] = [since ? timeArgument(since) : 0, until ? timeArgument(until) : Number.POSITIVE_INFINITY];
   if (fromMs > toMs) throw new AirworthyError('invalid-input', '--since must be before --until');

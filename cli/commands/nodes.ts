@@ -72,12 +72,9 @@ function printNodes(nodes: NodeView[]): void {
 async function release(hostList: string, flags: NodesFlags): Promise<void> {
   const { by, reason } = flags;
   if (by === undefined || reason === undefined)
-    throw new AirworthyError(
-      'invalid-input',
-      '--release needs --by, who is responsible for this decision, and --reason',
-    );
+    throw new AirworthyError('invalid-input', '--release needs --by NAME and --reason TEXT');
   if (!(await agrees(`Return ${hostList} to service without a test?`, flags))) return;
-  const outcome = 'released. A new error, or a bad reading that lasts, means quarantine again.';
+  const outcome = 'released. A new error, or a reading that stays bad, will start a new quarantine.';
   await actOnNodes('/nodes/release', { nodes: hostList, by, reason }, flags, outcome);
 }
 

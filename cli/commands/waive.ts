@@ -32,7 +32,7 @@ export const define: DefineCommand = (command) => {
         reason,
       });
       if (flags.json) return printJson({ verdicts });
-      if (verdicts.length === 0) return print('The waiver is recorded, and counts when the wave ends.');
+      if (verdicts.length === 0) return print('The waiver is recorded, and will apply when the wave ends.');
       const rows = verdicts.map((node) => [
         node.name,
         markOf(node.verdict),

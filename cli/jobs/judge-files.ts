@@ -116,10 +116,10 @@ export function judgeFiles(inquiry: Inquiry, id?: string): { reports: JobReport[
     id !== undefined &&
       files.jobLogs.has(id) &&
       logs.size === 0 &&
-      "No file holds an error of the job's that Airworthy knows.",
+      'None of the files has an error from this job that Airworthy recognises.',
     id === undefined &&
       files.jobLogs.get(undefined)?.hasRead &&
-      "A job's log counts here only where its name ends in the job's id, as slurm-4711.out does.",
+      "In a list of jobs, a log is used only if its name ends in the job's id, such as slurm-4711.out.",
   ];
   return {
     reports,

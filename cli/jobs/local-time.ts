@@ -10,7 +10,7 @@ export function useTimeZone(zone: string): void {
   try {
     process.env.TZ = new Intl.DateTimeFormat('en', { timeZone: zone }).resolvedOptions().timeZone;
   } catch {
-    throw new AirworthyError('invalid-input', `--timezone: "${zone}" is no zone such as Europe/Berlin or UTC`);
+    throw new AirworthyError('invalid-input', `--timezone: "${zone}" is not a time zone, such as Europe/Berlin or UTC`);
   }
 }
 

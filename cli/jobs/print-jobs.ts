@@ -21,7 +21,8 @@ function markOf(report: JobReport): Text {
 export function printJobList({ jobs, totals, problem, simulated }: JobList, period: string, isAll = false): void {
   const hurt = totals.ended + totals.hit + totals.slowed;
   const start = hurt > 0 ? `Hardware hurt ${formatNumber(hurt)}` : 'No evidence shows that hardware hurt any';
-  print(styled('bold', `${start} of ${formatCount(totals.jobs, 'job')}${period}`), simulatedMark(simulated));
+  const heading = totals.jobs > 0 ? `${start} of ${formatCount(totals.jobs, 'job')}` : 'No jobs were found';
+  print(styled('bold', `${heading}${period}`), simulatedMark(simulated));
   const rows = jobs.map((report) => {
     const { job, suspect, gpuHours } = report;
     const end = job.endMs === undefined ? '' : formatTime(job.endMs);

@@ -126,7 +126,7 @@ function summarize(rows: SettledRows, column: Compared, cohorts: Cohorts, survey
   const kept = keptRechecks(rows);
   if (longest > BASELINE_ROWS + kept)
     survey.notes.push(
-      `Drift was sought in each subject's last ${formatNumber(kept)} rows, and may have begun before them.`,
+      `Only each subject's last ${formatNumber(kept)} rows were searched for drift, which may have begun earlier.`,
     );
   return { values };
 }

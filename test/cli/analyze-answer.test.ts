@@ -102,7 +102,7 @@ test('flags apply to the table that has their columns, and are refused where non
     ['gpu01/1', 'gpu03/1'],
   );
   await assert.rejects(analyze({ 'gpu03.csv': hotLog() }, flags), /no column "node"/);
-  await assert.rejects(analyze({ 'gpu01.xml': xml }, flags), /are for tables/);
+  await assert.rejects(analyze({ 'gpu01.xml': xml }, flags), /apply to tables/);
 });
 
 test('the answer comes first, says what to do, and fits 80 columns', async () => {

@@ -36,7 +36,7 @@ export const lacks: ProviderRunner['lacks'] = async (node, capability) => {
     node,
     Object.fromEntries(ncclTests.tools.map((tool) => [tool, INSTALL_NCCL_TESTS])),
   );
-  if (capability === 'reduce') return [...absent, ...(await lacksGpu(node))];
+  if (capability === 'reduce') return [...(await lacksGpu(node)), ...absent];
   if (absent.length > 0) return [{ what: 'nccl-tests is not installed', fix: INSTALL_NCCL_TESTS }];
   return [...(await launcherLacks(node)), ...(await lacksGpu(node))];
 };

@@ -27,6 +27,24 @@ services:
       NO_PROXY:
     volumes: ["collector:/var/lib/airworthy/collector"]
 
+  # Replicates the store for a standby: docker compose --profile standby up -d, with REPLICAS and MACHINE set.
+  litestream:
+    <<: *service
+    profiles: [standby]
+    image: ${LITESTREAM_IMAGE:-litestream/litestream:0.5.10}
+    command: [replicate]
+    user: "9470:9470"
+    read_only: true
+    tmpfs: [/tmp]
+    depends_on: [collector]
+    environment:
+      STATE_DIRECTORY: /var/lib/airworthy/collector
+      REPLICAS:
+      MACHINE:
+      AWS_ACCESS_KEY_ID:
+      AWS_SECRET_ACCESS_KEY:
+    volumes: ["../litestream/litestream.yml:/etc/litestream.yml:ro,z", "collector:/var/lib/airworthy/collector"]
+
   # This machine's own agent: docker compose --profile agent up -d, with AIRWORTHY_JOIN and BASE_IMAGE set.
   agent:
     profiles: [agent]

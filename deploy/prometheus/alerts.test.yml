@@ -27,6 +27,21 @@ tests:
             exp_annotations:
               summary: "The collector is not being scraped, so no other Airworthy alert can fire."
 
+  - name: a collector that was replaced, but not one that waits briefly for its agents
+    interval: 1m
+    input_series:
+      - { series: 'airworthy_collector_role{role="waiting"}', values: 1 1 0x20 }
+      - { series: 'airworthy_collector_role{role="active"}', values: 0 0 1x7 0x13 }
+      - { series: 'airworthy_collector_role{role="fenced"}', values: 0x9 1x12 }
+    alert_rule_test:
+      - { alertname: AirworthyCollectorNotActive, eval_time: 9m, exp_alerts: [] }
+      - alertname: AirworthyCollectorNotActive
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: { severity: critical, role: fenced }
+            exp_annotations:
+              summary: "The collector is fenced, so it drains and certifies nothing. Its /readyz says why."
+
   - name: a full disk, and a receiver that is away
     interval: 1m
     input_series:

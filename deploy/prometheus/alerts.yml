@@ -15,6 +15,12 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: The collector's store takes no writes. Check its disk; agents spool meanwhile.
+      - alert: AirworthyCollectorNotActive
+        expr: airworthy_collector_role{role!="active"} == 1
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "The collector is {{ $labels.role }}, so it drains and certifies nothing. Its /readyz says why."
       - alert: AirworthyDataLost
         # The series of a reason appears with its first loss. Requiring the collector to have been there 15 minutes
         # ago keeps an old loss from looking new after a gap in scraping.

@@ -61,6 +61,8 @@ collector:
   # For the files that settings name, such as a webhook's URL.
   extraVolumes: []
   extraVolumeMounts: []
+  # Such as Litestream. The store is collector/airworthy.db in the volume `data`.
+  extraContainers: []
 
 serviceMonitor:
   enabled: false

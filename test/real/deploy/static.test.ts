@@ -21,8 +21,10 @@ function restrictionsOf(unit) {
 }
 
 test('systemd accepts the units, and leaves the agent its kernel log, devices and JIT', () => {
-  const [agent, collector] = ['agent', 'collector'].map((role) => deployed(`systemd/airworthy-${role}.service`));
-  assertQuiet('systemd-analyze', ['verify', '--recursive-errors=no', agent, collector]);
+  const [agent, collector, litestream] = ['agent', 'collector', 'litestream'].map((role) =>
+    deployed(`systemd/airworthy-${role}.service`),
+  );
+  assertQuiet('systemd-analyze', ['verify', '--recursive-errors=no', agent, collector, litestream]);
   const harmful =
     /KernelLogs|SYSLOG|PrivateDevices|DeviceAllow|ProtectClock|MemoryDeny|IPC_LOCK|NET_ADMIN|SYS_ADMIN|AF_NETLINK|SUIDSGID/;
   assert.deepEqual(
@@ -48,12 +50,12 @@ test('Compose accepts its file, which wants a password, and mounts and builds on
   const config = (env) =>
     execFileSync(
       requireProgram('docker-compose', 'compose'),
-      ['--file', deployed('container/compose.yaml'), '--profile', 'agent', 'config', '--format', 'json'],
+      ['--file', deployed('container/compose.yaml'), '--profile', '*', 'config', '--format', 'json'],
       { env, encoding: 'utf8', stdio: 'pipe' },
     );
   assert.throws(() => config({}), /choose a password/);
   const { services } = JSON.parse(config({ GRAFANA_PASSWORD: 'test' }));
-  assert.deepEqual(Object.keys(services), ['agent', 'collector', 'grafana', 'prometheus']);
+  assert.deepEqual(Object.keys(services), ['agent', 'collector', 'grafana', 'litestream', 'prometheus']);
   for (const { volumes, build } of Object.values(services)) {
     const paths = volumes.filter(({ type }) => type === 'bind').map(({ source }) => source);
     execFileSync('ls', ['-d', ...paths, ...(build ? [join(build.context, build.dockerfile)] : [])]);

@@ -92,6 +92,9 @@ spec:
             {{- range .Values.collector.extraVolumeMounts }}
             - {{ toJson . }}
             {{- end }}
+        {{- range .Values.collector.extraContainers }}
+        - {{ toJson . }}
+        {{- end }}
       volumes:
         - name: settings
           configMap: { name: {{ $name }} }

@@ -13,7 +13,7 @@ const RETEST = { effect: 'incomplete', remedy: 'retest', action: 'Retest the nod
 
 /**
  * A step that the store lacks is planned and run again, and its first result never counts towards a pass. What that
- * result broke still stands. It only asks for a retest where the value was doubtful, or a partner may have caused it.
+ * result broke still stands. It only asks for a retest where a partner may have caused it.
  */
 function failuresOf(evidence: WaveEvidence, node: Participant, result: CheckResult): Finding[] {
   const { plan, policy } = evidence.state;
@@ -30,9 +30,11 @@ function failuresOf(evidence: WaveEvidence, node: Participant, result: CheckResu
   return [...evidence.failures(result), ...dissent].flatMap((failure) => {
     const isError = isErrorFinding(evidence.state, failure);
     const isDoubtful = !isError && (failure.kind === 'peer' || failure.marginal);
+    // A doubtful first value is measured again in any wave.
+    const isRemeasured = isDoubtful && remeasure && result.attempt === 1;
     const isRepeated = repeated.some(({ rule, subject }) => rule === failure.rule && subject.id === failure.subject.id);
-    if (isRepeated || (isDoubtful && remeasure) || (!isError && result.status !== 'completed')) return [];
-    const isOwn = !isDoubtful && (shape === 'node' || independent);
+    if (isRepeated || isRemeasured || (!isError && result.status !== 'completed')) return [];
+    const isOwn = shape === 'node' || independent;
     return { ...failure, message: `${failure.message} ${LOST_STEP}`, ...(!isOwn && RETEST) };
   });
 }

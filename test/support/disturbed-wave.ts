@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { Random } from '../../shared/random.js';
+import { failOver, takeReplica } from './fail-over.js';
 import { burnOf, pass, planOf, verdictsOf, withFleet } from './sim-fleet.js';
 
 const FAULTS = [
@@ -17,7 +18,7 @@ const plan = planOf(
   ...[burnOf(600), 'burn.thermal-soak', 'gpu.ecc', 'gpu.xid'],
 );
 
-async function disturb(fleet, random, waveSeconds) {
+async function restartParts(fleet, random, waveSeconds) {
   // Many fall in the short steps at the start, which the burn would otherwise outweigh.
   for (const share of [0.02, 0.05, 0.15, 0.5, 0.5]) {
     await pass(fleet, random.next() * share * waveSeconds);
@@ -30,8 +31,16 @@ async function disturb(fleet, random, waveSeconds) {
   }
 }
 
-/** Runs one fleet undisturbed, and again with restarts and reboots at seeded points. Gives both sets of verdicts. */
-export async function compareDisturbed(seed) {
+/** A standby takes over from a replica that lags by anything from moments to most of the wave. */
+export async function promoteLagging(fleet, random, waveSeconds) {
+  await pass(fleet, random.next() ** 3 * 0.5 * waveSeconds);
+  const replica = await takeReplica(fleet);
+  await pass(fleet, random.next() ** 2 * waveSeconds);
+  await failOver(fleet, replica);
+}
+
+/** Runs one fleet undisturbed, and again disturbed at seeded points: by default with restarts and reboots. Gives both sets of verdicts. */
+export async function compareDisturbed(seed, disturb = restartParts) {
   const random = new Random(seed, 'restarts');
   const faults = random
     .shuffled(FAULTS)
@@ -50,4 +59,5 @@ export async function compareDisturbed(seed) {
     const context = `${name} with ${faults}: ${JSON.stringify(disturbed.nodes.find((node) => node.name === name).reasons.map(({ message }) => message))}`;
     assert.notEqual(verdict, before[name] === 'pass' ? 'fail' : 'pass', context);
   }
+  return { before, after };
 }

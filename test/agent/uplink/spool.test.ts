@@ -134,3 +134,21 @@ test('a result too large for a message becomes one that says so', () => {
   assert.equal(result.status, 'cut-short');
   assert.match(result.problems[0], /more than a message holds/);
 });
+
+test('the latest acknowledged records are kept within their room, across a restart, and for one collector', () => {
+  const options = { path: join(temporaryFolder(), 'spool.db'), fsync: false, keptBytes: 5 * 4096 };
+  const first = new Spool(options);
+  first.acknowledged('here');
+  for (let n = 1; n <= 8; n++) first.addEvents([eventOf('n', `e${n}`)]);
+  first.acknowledge(itemsOf(first, 'records').filter(({ sequence }) => sequence !== 6));
+  first.close();
+  new Database(options.path).exec("UPDATE kept SET body = x'00' WHERE sequence = 8").close();
+  const spool = new Spool(options);
+  const keptRanges = () => spool.kept().map(({ first, last }) => `${first}-${last}`);
+  assert.deepEqual(keptRanges(), ['3-5', '7-8']);
+  assert.equal(recordCodec.decode(spool.keptRecord(first.epoch, 3).body).batch.events[0].id, 'e3');
+  assert.equal(spool.keptRecord(first.epoch, 8), undefined);
+  assert.deepEqual(keptRanges(), ['3-5', '7-7']);
+  spool.acknowledged('elsewhere');
+  assert.deepEqual(keptRanges(), []);
+});

@@ -36,7 +36,9 @@ function check({ mayLose, wiped = 0 } = {}) {
     const allowed = mayLose === 'spool-damaged' ? [mayLose, 'refused'] : [mayLose];
     for (const { reason } of own) assert.ok(allowed.includes(reason), `a gap for the reason ${reason}`);
     const counted = own.reduce((total, { count }) => total + (count || Number.POSITIVE_INFINITY), 0);
-    if (mayLose === 'store-rolled-back' && lane === 'samples') assert.equal(counted, missing.samples);
+    // Agents keep acknowledged records, so a rollback costs only samples.
+    if (mayLose === 'store-rolled-back')
+      assert.deepEqual([counted, missing[lane]], lane === 'samples' ? [missing.samples, counted] : [0, 0]);
     uncounted += Math.max(0, missing[lane] - counted);
   }
   assert.ok(uncounted <= wiped, `${uncounted} spooled items are neither stored nor counted`);

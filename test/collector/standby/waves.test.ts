@@ -5,7 +5,7 @@ import { burnOf, pass, planOf, until, verdictsOf, withFleet } from '../../suppor
 
 const FAULT = 'slow-hbm@sim-001';
 const plan = planOf('gpu.enumeration', burnOf(120), 'gpu.hbm-bandwidth', 'gpu.xid');
-const certificatesOf = (fleet) => fleet.collector.store.certificates.find({}).map(({ name, id }) => [name, id]);
+const certificatesOf = (fleet) => fleet.collector.store.certificates.find({}).map(({ node, id }) => [node, id]);
 
 test('steps that the replica lacks run again under new ids, and a failure in one of them stands', () =>
   withFleet({ faults: [FAULT] }, async (fleet) => {

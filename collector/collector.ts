@@ -162,7 +162,7 @@ export class Collector {
     const release = clock.hold();
     let opened: { close(): unknown } | undefined;
     try {
-      refuseUnpromoted(settings.dataDir);
+      refuseUnpromoted(settings.dataDir, settings.grpc.standbys);
       const store = Store.open({ dataDir: settings.dataDir, clock, logger, durable: settings.fsync });
       opened = store;
       const collector = new Collector(options, store, await Authority.open(settings.dataDir));

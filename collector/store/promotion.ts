@@ -166,10 +166,15 @@ export async function promote(dataDir: string, options: PromotionOptions): Promi
   }).finally(unlock);
 }
 
-/** Refuses to start on a replica that was restored by hand, where the collector would make a new CA or act as the old one. */
-export function refuseUnpromoted(dataDir: string): void {
+/**
+ * Refuses to start on a replica that was restored by hand, or on a standby's keys alone. The collector would make a
+ * new CA, or pass for the old collector without its store.
+ */
+export function refuseUnpromoted(dataDir: string, standbys: string[]): void {
   const path = join(dataDir, MAIN_DATABASE);
   const [hasRunHere, hasAuthority] = [existsSync(join(dataDir, 'lock')), existsSync(authorityPath(dataDir))];
+  if (hasAuthority && !existsSync(path) && standbys.length > 0)
+    throw new AirworthyError('conflict', `${dataDir} has keys but no store: run \`airworthy promote\` first`);
   if (!existsSync(path) || (hasRunHere && hasAuthority)) return;
   const isReplica = readDatabase(path, migrations.length, (database) => {
     const succession = new SuccessionStore(database);

@@ -166,7 +166,7 @@ test("keys that are missing, stale or another site's are refused by name, and no
   await assert.rejects(promoteFrom(replica, temporaryFolder()), /is damaged/);
 });
 
-test('a collector does not start on a replica that was restored by hand', async (t) => {
+test('a collector does not start on a replica that was restored by hand, nor on keys alone', async (t) => {
   const site = await start(t, temporaryFolder());
   site.collector.store.database.exec('CREATE TABLE _litestream_seq (id INTEGER PRIMARY KEY, seq INTEGER)');
   const dataDir = temporaryFolder();
@@ -177,5 +177,7 @@ test('a collector does not start on a replica that was restored by hand', async 
   cpSync(join(site.dataDir, 'keys'), join(dataDir, 'keys'), { recursive: true });
   await assert.rejects(start(t, dataDir), /a copy of a replicated store/);
   await promoteFrom(undefined, dataDir);
-  await start(t, dataDir);
+  await (await start(t, dataDir)).stop();
+  rmSync(join(dataDir, 'airworthy.db'));
+  await assert.rejects(start(t, dataDir, { standbys: [site.address] }), /has keys but no store/);
 });

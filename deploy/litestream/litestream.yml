@@ -4,6 +4,10 @@
 # Litestream's own metrics, such as litestream_sync_error_count. None are served where this is empty.
 addr: "${METRICS_ADDRESS}"
 
+# At its default level it logs a line each second.
+logging:
+  level: warn
+
 dbs:
   - path: "${STATE_DIRECTORY}/airworthy.db"
     replica:

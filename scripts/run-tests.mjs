@@ -1,11 +1,11 @@
-// Runs one suite of built tests. Usage: run-tests.mjs unit|real|long [PART-OF-PATH]...
-import { spawnSync } from 'node:child_process';
+// Runs one suite of built tests. Usage: run-tests.mjs unit|e2e|real|long [PART-OF-PATH]...
+import { execFileSync, spawnSync } from 'node:child_process';
 import { readdirSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 
 const [suite, ...filters] = process.argv.slice(2);
 const files = readdirSync('dist/test', { recursive: true, encoding: 'utf8' })
-  .filter((path) => path.endsWith('.test.js') && (/^(real|long)\//.exec(path)?.[1] ?? 'unit') === suite)
+  .filter((path) => path.endsWith('.test.js') && (/^(e2e|real|long)\//.exec(path)?.[1] ?? 'unit') === suite)
   .filter((path) => filters.length === 0 || filters.some((filter) => path.includes(filter)))
   .map((path) => `dist/test/${path}`)
   .sort();
@@ -14,7 +14,30 @@ if (files.length === 0) {
   console.error(`No built ${suite} test matches. Run npm run build first.`);
   process.exit(2);
 }
-const flags = ['--test', '--test-reporter=spec', '--test-force-exit', `--test-concurrency=${availableParallelism()}`];
-// Each test file is an entry point, and so needs the catalogue filled.
-const catalogue = '--import=./dist/subsystems/index.js';
-process.exitCode = spawnSync(process.execPath, [catalogue, ...flags, ...files], { stdio: 'inherit' }).status ?? 1;
+
+/**
+ * A test process lives for seconds and has no core to spare, so V8 should collect garbage and optimise code less often
+ * than in a service. V8 renames its flags, and refuses one that it does not know.
+ * @returns {string[]}
+ */
+function flagsForShortRuns() {
+  const known = execFileSync(process.execPath, ['--v8-options'], { encoding: 'utf8' });
+  const wanted = [
+    '--min-semi-space-size=32',
+    '--max-semi-space-size=32',
+    '--single-threaded-gc',
+    '--interrupt-budget=700000',
+  ];
+  return wanted.filter((flag) => known.includes(`  ${flag.split('=')[0]} (`));
+}
+
+const flags = [
+  '--import=./dist/test/support/setup.js',
+  '--test',
+  '--test-reporter=spec',
+  `--test-concurrency=${availableParallelism()}`,
+  // An outside program's daemon can hold a pipe open for good. Elsewhere a file ends by itself, so that an error
+  // after its last test still fails it.
+  ...(suite === 'unit' || suite === 'e2e' ? flagsForShortRuns() : ['--test-force-exit']),
+];
+process.exitCode = spawnSync(process.execPath, [...flags, ...files], { stdio: 'inherit' }).status ?? 1;

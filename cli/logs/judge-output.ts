@@ -1,4 +1,5 @@
 import { groupBy, sum, unique } from '../../shared/collections.js';
+import type { Policy } from '../../shared/model/rule.js';
 import type { LeftOut } from '../../shared/parsing/left-out.js';
 import type { ParsedEvent, ParsedOutput, Reading } from '../../shared/parsing/tool-format.js';
 import { resolvePolicy } from '../../shared/policy/policy.js';
@@ -88,6 +89,10 @@ export function judgeFiles(files: readonly LogFile[], policy = resolvePolicy()):
   };
 }
 
-export function judgeOutput(text: string, formatName?: string, policy = resolvePolicy()): JudgedOutput | undefined {
-  return judgeFiles([{ path: '-', ...readLogText(text, formatName) }], policy);
+let defaults: Policy | undefined;
+
+/** The same for one text, by the default policy unless another is given. */
+export function judgeOutput(text: string, formatName?: string, policy?: Policy): JudgedOutput | undefined {
+  defaults ??= resolvePolicy();
+  return judgeFiles([{ path: '-', ...readLogText(text, formatName) }], policy ?? defaults);
 }

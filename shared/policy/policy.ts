@@ -54,8 +54,15 @@ function changeRule(base: Rule | undefined, changes: Record<string, unknown>, pl
   return rule;
 }
 
+let defaults: { of: typeof checks; policy: Policy } | undefined;
+
+/** Validating every rule takes milliseconds, so it is done once for a catalogue. */
 function defaultPolicy(): Policy {
-  return policySchema.parse({ checks: Object.fromEntries([...checks].map(([id, { rules }]) => [id, rules])) });
+  if (defaults?.of !== checks) {
+    const written = Object.fromEntries([...checks].map(([id, { rules }]) => [id, rules]));
+    defaults = { of: checks, policy: policySchema.parse({ checks: written }) };
+  }
+  return defaults.policy;
 }
 
 /** The rules of every check, with a site's changes laid over them. `base` is the defaults, unless it is given. */

@@ -99,9 +99,11 @@ function modelOf(gpu: Partial<GpuInfo> | undefined): string | undefined {
 
 function layOut(series: readonly Series[], rules: readonly TelemetryRule[], gpuOf: GpuOf): Layout {
   const layout: Layout = { gauges: [], means: new Map(), heartbeats: [], size: 0 };
+  const columns = [...series.entries()];
+  const loads = columns.filter(([, { metric }]) => metrics[metric].load);
   for (const rule of rules) {
     const { metrics: names = [rule.rule.metric], counters, compare, absent, asLevel } = rule.reading;
-    const read = [...series.entries()].filter(
+    const read = columns.filter(
       ([, { metric, labels }]) => names.includes(metric) && (counters?.includes(labels?.counter ?? '') ?? true),
     );
     if (absent) {
@@ -111,7 +113,7 @@ function layOut(series: readonly Series[], rules: readonly TelemetryRule[], gpuO
     }
     for (const [column, { metric, subject, labels }] of read) {
       const beside = (load: MetricDefinition['load']): number =>
-        series.findIndex((other) => metrics[other.metric].load === load && other.subject.id === subject.id);
+        loads.find(([, other]) => metrics[other.metric].load === load && other.subject.id === subject.id)?.[0] ?? -1;
       const gpu = gpuOf(subject);
       const limit = limitFor(rule.rule, { conditions: { model: modelOf(gpu) }, labels });
       const add = (kind: Gauge['kind']): void => {

@@ -4,7 +4,7 @@ import { readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { formatByName, formatNames } from '../../subsystems/formats.js';
-import { airworthy } from '../support/cli.js';
+import { analyzePaths } from '../support/analyze.js';
 import { fixturePath, readFixture, temporaryFolder } from '../support/environment.js';
 
 const textOf = (path) => readFixture(`tools/${path}`);
@@ -23,7 +23,7 @@ const eventsOf = ({ events }) =>
 async function analyze(name, text) {
   const path = join(temporaryFolder(), name);
   writeFileSync(path, text);
-  const { findings } = JSON.parse((await airworthy(['analyze', path, '--json'])).stdout);
+  const { findings } = await analyzePaths([path]);
   return findings.map(({ subject, rule, effect }) => `${subject} ${rule} ${effect}`).sort();
 }
 

@@ -2,9 +2,12 @@ import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
+import { judgeFiles } from '../../../cli/logs/judge-output.js';
+import { readLogs } from '../../../cli/logs/measure-logs.js';
+import { readInputs } from '../../../cli/read-inputs.js';
 import { kernelLogFormat } from '../../../subsystems/host/tools/kernel-log.js';
 import { builtInPlan } from '../../../subsystems/plans.js';
-import { airworthy } from '../../support/cli.js';
+import { analyzePaths } from '../../support/analyze.js';
 import { temporaryFolder } from '../../support/environment.js';
 import { runSimulated } from '../../support/run-check.js';
 import { startWatchedFleet } from '../../support/watched-fleet.js';
@@ -154,14 +157,14 @@ for (const [line, rule, inProlog = rule] of FAULTS) {
     await pass(2);
     const path = join(temporaryFolder(), 'gpu01.log');
     writeFileSync(path, `[ 7100.250000] ${line}\n`);
-    const analyzed = JSON.parse((await airworthy(['analyze', path, '--json'])).stdout);
+    const analyzed = await analyzePaths([path]);
     assert.deepEqual([wave.findings, prolog.findings, findings(), analyzed.findings].map(failed), [
       [rule],
       [inProlog],
       [rule],
       [rule],
     ]);
-    assert.equal((await airworthy(['parse', path])).status, 1);
+    assert.equal(judgeFiles(await readLogs(readInputs([path]))).status, 'fault');
   });
 }
 
@@ -182,7 +185,7 @@ test('the prolog passes once the device has recovered, the request is lifted or 
 test('analyze names the drive and the memory module', async () => {
   const path = join(temporaryFolder(), 'gpu01.log');
   writeFileSync(path, `${FAULTS[1][0]}\n${corrected(300)}\n`);
-  const { findings } = JSON.parse((await airworthy(['analyze', path, '--json'])).stdout);
+  const { findings } = await analyzePaths([path]);
   const subjects = findings.filter(({ effect }) => effect === 'fail').map(({ subject }) => subject);
   assert.deepEqual(subjects.sort(), ['gpu01/DIMM_B2', 'gpu01/nvme3']);
 });

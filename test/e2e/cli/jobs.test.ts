@@ -2,15 +2,10 @@ import assert from 'node:assert/strict';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { test } from 'node:test';
-import { airworthy } from '../support/cli.js';
-import { readFixture, temporaryFolder } from '../support/environment.js';
+import { airworthy } from '../../support/cli.js';
+import { readFixture, temporaryFolder } from '../../support/environment.js';
+import { SACCT } from '../../support/sacct.js';
 
-const HEADER = 'JobID|User|State|Start|End|NodeList|AllocTRES|JobName';
-const ROWS = [
-  '4711|ada|FAILED|2026-01-05T01:00:00|2026-01-05T03:10:00|gpu[01-02]|cpu=16,gres/gpu:h100=16,gres/gpu=16|pretrain',
-  '4712|bob|FAILED|2026-01-05T01:00:00|2026-01-05T02:00:00|gpu03|cpu=8,gres/gpu=8|sweep',
-];
-const SACCT = [HEADER, ...ROWS, ''].join('\n');
 const XID = 'NVRM: Xid (PCI:0000:9b:00): 79, pid=0, name=python, GPU has fallen off the bus.';
 const BOOT = 'kernel: Linux version 6.8.0';
 
@@ -66,44 +61,10 @@ test('missing evidence is no clean bill, and a zone in doubt is refused', async 
   assert.match(doubt.stderr, /give the cluster's with --timezone/);
 });
 
-test("sacct's layouts give the same jobs, and one that lost a value is refused", async () => {
-  const cells = [HEADER, ...ROWS].map((row) => row.split('|'));
-  const inColumns = (widths) => {
-    const line = (row) =>
-      row
-        .map((cell, at) => (cell.length > widths[at] ? `${cell.slice(0, widths[at] - 1)}+` : cell.padStart(widths[at])))
-        .join(' ');
-    return [line(cells[0]), widths.map((width) => '-'.repeat(width)).join(' '), ...cells.slice(1).map(line)].join('\n');
-  };
-  const layouts = [
-    SACCT,
-    `\ufeff$ sacct -P -o ${HEADER.replaceAll('|', ',')}\r\n${SACCT.replaceAll('\n', '|\r\n')}`,
-    SACCT + SACCT,
-    SACCT.replace(/[^|\n]+/g, '"$&"'),
-    cells.map((row) => row.map((cell) => `"${cell}"`).join(';')).join('\n'),
-    inColumns([12, 9, 10, 19, 19, 15, 60, 10]),
-  ];
-  const read = (text) => jobs({ 'jobs.txt': text }, ['--sacct', 'jobs.txt', '--all', '--json']);
-  const [first, ...others] = await Promise.all(layouts.map(async (text) => (await read(text)).json().jobs));
-  assert.deepEqual(
-    first.map(({ job }) => [job.id, job.nodes.length, job.gpus]),
-    [
-      ['4711', 2, 16],
-      ['4712', 1, 8],
-    ],
-  );
-  for (const other of others) assert.deepEqual(other, first);
-  for (const [text, cause] of [
-    [inColumns([12, 9, 10, 19, 19, 8, 10, 10]), /line 3: sacct cut "gpu\[01-\+" short/],
-    ['JobID|JobName|State\n1|a|FAILED\n', /lacks the columns Start, End, NodeList/],
-    [SACCT.replace('2026-01-05T01:00:00', 'Ystday 01:00'), /line 2: "Ystday 01:00" is not a time/],
-    [ROWS.join('\n'), /no header/],
-    [SACCT.replace(/^\d+/gm, '$&.0'), /holds steps/],
-  ]) {
-    const { status, stderr } = await read(text);
-    assert.equal(status, 2);
-    assert.match(stderr, cause);
-  }
+test('a list of jobs that cannot be read is status 2, with the cause', async () => {
+  const { status, stderr } = await jobs({ 'jobs.txt': 'JobID|JobName|State\n1|a|FAILED\n' }, ['--sacct', 'jobs.txt']);
+  assert.equal(status, 2);
+  assert.match(stderr, /lacks the columns Start, End, NodeList/);
 });
 
 test('arrays, steps, requeues and names with bars are read as Slurm 22.05 printed them', async () => {

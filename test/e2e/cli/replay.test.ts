@@ -2,12 +2,12 @@ import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { ReplayFleet } from '../../cli/demo/run-replay.js';
-import { serveHttp } from '../../cli/serve-http.js';
-import { readRecordings } from '../../cli/telemetry-log/read-recordings.js';
-import { unpackBlock } from '../../shared/model/sample.js';
-import { airworthy } from '../support/cli.js';
-import { temporaryFolder } from '../support/environment.js';
+import { ReplayFleet } from '../../../cli/demo/run-replay.js';
+import { serveHttp } from '../../../cli/serve-http.js';
+import { readRecordings } from '../../../cli/telemetry-log/read-recordings.js';
+import { unpackBlock } from '../../../shared/model/sample.js';
+import { airworthy } from '../../support/cli.js';
+import { temporaryFolder } from '../../support/environment.js';
 
 const START_MS = Date.UTC(2025, 2, 4, 10);
 const HEADER =

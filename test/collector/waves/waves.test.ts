@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { retestRequestSchema, waveRequestSchema } from '../../shared/api/requests.js';
-import { burnOf, isLoaded, pass, planOf, runWave, until, verdictsOf, withFleet } from '../support/sim-fleet.js';
+import { retestRequestSchema, waveRequestSchema } from '../../../shared/api/requests.js';
+import { burnOf, isLoaded, pass, planOf, runWave, until, verdictsOf, withFleet } from '../../support/sim-fleet.js';
 
 /** When each node first started the program, by the world's one true clock. */
 function recordStarts(fleet, program) {

@@ -4,9 +4,9 @@ import { spawnSync } from 'node:child_process';
 import { copyFileSync, existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { airworthyBin } from '../support/cli.js';
-import { eventually, fixturePath, freePort, temporaryFolder } from '../support/environment.js';
-import { startCollectorProcess, startProcess, startProgram } from '../support/service-process.js';
+import { airworthyBin } from '../../support/cli.js';
+import { eventually, fixturePath, freePort, temporaryFolder } from '../../support/environment.js';
+import { startCollectorProcess, startProcess, startProgram } from '../../support/service-process.js';
 
 const sound = ['parse', fixturePath('tools/nvbandwidth/ok-local-copy.json')];
 const faulty = ['parse', fixturePath('tools/kernel-log/fault-lost-gpu.log')];

@@ -2,10 +2,10 @@ import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { inventoryRequestSchema } from '../../shared/api/requests.js';
-import { airworthy } from '../support/cli.js';
-import { temporaryFolder } from '../support/environment.js';
-import { planOf, servedFleet } from '../support/served-fleet.js';
+import { inventoryRequestSchema } from '../../../shared/api/requests.js';
+import { airworthy } from '../../support/cli.js';
+import { temporaryFolder } from '../../support/environment.js';
+import { planOf, servedFleet } from '../../support/served-fleet.js';
 
 const odd = (what) => `${what}\nFORGED\r\u001b[2J\u001b]0;title\u0007\u009b1A\u202e\u2028\tend`;
 

@@ -94,8 +94,8 @@ export const faults = {
     await world.restartFeeder(place, (dataDir) => {
       world.collector.child.kill('SIGCONT');
       const path = join(dataDir, 'spool.db');
-      // Without its free pages, the tail of the file is data.
-      new Database(path).exec('VACUUM').close();
+      // Without its free pages and its acknowledged records, the tail of the file is data that waits.
+      new Database(path).exec('DELETE FROM kept; VACUUM').close();
       const keptBytes = Math.max(8192, statSync(path).size - 1 - random.below(60_000));
       if (random.below(2)) truncateSync(path, keptBytes);
       else writeFileSync(path, readFileSync(path).fill(random.below(256), keptBytes));

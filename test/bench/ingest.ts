@@ -10,7 +10,7 @@ import { makeReceiver } from '../support/receivers.js';
 import { startCollectorProcess } from '../support/service-process.js';
 import { BenchFleet } from './ingest/fleet.js';
 import { bytesIn, cpuSecondsOf, megabytesOf, rounded, spreadOf } from './ingest/measure.js';
-import { raiseXid, repeatedly, timeApi, timeFinding, timeScrape } from './ingest/probes.js';
+import { raiseXid, repeatedly } from './ingest/probes.js';
 import { measureRival, requestsOf, takenBy } from './ingest/rivals.js';
 import { BLOCK_MS, blockFor, SAMPLES_PER_BLOCK } from './ingest/telemetry.js';
 
@@ -18,16 +18,11 @@ const COMPARED_ROUNDS = 2;
 const BACKLOG_BLOCKS = 360;
 
 const flags = new Command('npm run bench --')
-  .addOption(new Option('--only <part...>').choices(['compare', 'steady', 'latency', 'large', 'storm', 'export']))
+  .addOption(new Option('--only <part...>').choices(['compare', 'steady', 'large', 'storm', 'export']))
   .option('--quick', 'only the comparison with Prometheus and VictoriaMetrics')
   .option('--nodes <count>', 'for all parts but `large`', Number, 2048)
   .option('--large-nodes <count>', 'for `large`', Number, 12_500)
-  .option(
-    '--minutes <count>',
-    'of `steady`; `latency`, `large` and `export` take a tenth of it, and at least one',
-    Number,
-    30,
-  )
+  .option('--minutes <count>', 'of `steady`; `large` and `export` take a tenth of it, and at least one', Number, 30)
   .option('--profile <folder>', "write a CPU profile of each part's collector there")
   .option('--json', 'print one JSON document')
   .parse()
@@ -100,30 +95,6 @@ const parts = {
   steady: async () => ({ steady: await steadyRun(flags.nodes, flags.minutes) }),
 
   large: async () => ({ large: await steadyRun(flags.largeNodes, flags.minutes / 10) }),
-
-  latency: async () => ({
-    latency: await withCollector({ count: flags.nodes }, async (fleet, collector) => {
-      const { url } = collector;
-      await warmUp(fleet);
-      const stopApi = repeatedly(100, (turn) => timeApi(url, fleet, turn));
-      const stopScraping = repeatedly(15_000, () => timeScrape(url, 'full'));
-      const stopFindings = repeatedly(500, (turn) => timeFinding(url, fleet, turn));
-      const load = await measureLoad(fleet, collector, roundsIn(flags.minutes / 10));
-      const [api, scrapes, findings] = await Promise.all([stopApi(), stopScraping(), stopFindings()]);
-      const scrape = { scrapeMs: spreadOf(scrapes.map(({ ms }) => ms)), scrapeBytes: scrapes.at(-1).bytes };
-      const scrapeCosts = {};
-      for (const detail of ['node', 'gpu', 'full']) {
-        const startSeconds = cpuSecondsOf(collector.child.pid);
-        const { ms, bytes } = await timeScrape(url, detail);
-        scrapeCosts[detail] = {
-          ms: Math.round(ms),
-          bytes,
-          cpuSeconds: rounded(cpuSecondsOf(collector.child.pid) - startSeconds),
-        };
-      }
-      return { ...load, scrapeCosts, eventToFindingMs: spreadOf(findings), apiMs: spreadOf(api), ...scrape };
-    }),
-  }),
 
   async export() {
     const receiver = await makeReceiver('victoriametrics');

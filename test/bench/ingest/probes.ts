@@ -5,7 +5,7 @@ import { gpuSubject } from '../../../shared/model/subject.js';
 import { eventOf } from '../../support/sample-data.js';
 
 /** With Node's plain client, which costs the machine less than `fetch`. Without `keeps`, the body is only counted. */
-async function timedGet(url, { keeps = false } = {}) {
+export async function timedGet(url, { keeps = false } = {}) {
   const startMs = performance.now();
   const [response] = await once(get(url), 'response');
   let [body, bytes] = ['', 0];
@@ -36,7 +36,7 @@ export function repeatedly(pauseMs, probe) {
 }
 
 /** A stride that is prime, so that each turn takes another node. */
-const nodeAt = ({ nodes }, turn) => nodes[(turn * 7919) % nodes.length];
+export const nodeAt = ({ nodes }, turn) => nodes[(turn * 7919) % nodes.length];
 
 export function raiseXid(fleet, turn, code) {
   const node = nodeAt(fleet, turn);
@@ -58,14 +58,4 @@ export async function timeFinding(url, fleet, turn) {
     await delay(10);
   }
   return performance.now() - startMs;
-}
-
-export async function timeApi(url, fleet, turn) {
-  const { name } = nodeAt(fleet, turn);
-  const paths = [`nodes/${name}`, 'waves', 'findings', `nodes/${name}/series`, 'nodes', 'overview'];
-  return (await timedGet(`${url}/api/v1/${paths[turn % paths.length]}`)).ms;
-}
-
-export function timeScrape(url, detail) {
-  return timedGet(`${url}/metrics?detail=${detail}`);
 }

@@ -89,7 +89,8 @@ export class FindingTracker {
   }
 
   ofNode(nodeId: string): FindingRecord[] {
-    return this.lookUp(this.byNode.get(nodeId));
+    const ids = this.byNode.get(nodeId);
+    return ids?.size ? this.lookUp(ids) : [];
   }
 
   membersOf({ id, resolved }: FindingRecord): FindingRecord[] {

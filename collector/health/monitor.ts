@@ -1,12 +1,8 @@
 import type { Health, MonitorView, NodeHealth, TrackedFinding } from '../../shared/api/monitor-views.js';
 import { healths } from '../../shared/api/states.js';
-import { unique } from '../../shared/collections.js';
 import type { Logger } from '../../shared/logger.js';
 import type { Finding } from '../../shared/model/finding.js';
 import type { Policy } from '../../shared/model/rule.js';
-import type { Presence } from '../../shared/node-state.js';
-import { healthOf } from '../../shared/node-state.js';
-import { withNote } from '../../shared/rules/context.js';
 import type { TelemetryRule } from '../../shared/rules/telemetry/layout.js';
 import type { Cancel, Clock } from '../../shared/time/clock.js';
 import { PeriodicJobs } from '../../shared/time/periodic-jobs.js';
@@ -42,6 +38,7 @@ import { HardwareSwaps } from './hardware-swaps.js';
 import { InventoryWatch } from './inventory-watch.js';
 import { Maintenance } from './maintenance.js';
 import { Membership } from './membership.js';
+import { NodeHealths } from './node-healths.js';
 import { NodeRecords } from './node-records.js';
 import { PartViews } from './part-views.js';
 import { Rechecks } from './rechecks.js';
@@ -80,6 +77,7 @@ function tellsOfNodes({ purpose, state }: WaveRecord): boolean {
 
 /** Wires together what watches the fleet between waves and after them, and what acts on its findings. */
 export class Monitor {
+  readonly healths: NodeHealths;
   readonly triage: Triage;
   readonly views: PartViews;
   readonly rechecks: Rechecks;
@@ -213,6 +211,8 @@ export class Monitor {
       catchUp: () => this.catchUp(),
       onReset: (event, gpus) => this.eventWatch.noteReset(event, gpus),
     });
+    const { repairs, releases } = this;
+    this.healths = new NodeHealths({ fleet, tracker, records, telemetry, rechecks, repairs, releases });
     this.senders = uses.settings.alerts.map((target) => this.createSender(target));
 
     events.on('events', () => this.wake());
@@ -311,33 +311,7 @@ export class Monitor {
   }
 
   healthOf(nodeId: string): NodeHealth {
-    const record = this.records.of(nodeId);
-    const findings = this.tracker.ofNode(nodeId);
-    const [health, reason] = healthOf(
-      record,
-      // A cause is a better reason than what it explains.
-      findings.toSorted((left, right) => Number(left.causeId !== undefined) - Number(right.causeId !== undefined)),
-      this.presenceOf(nodeId),
-      this.uses.fleet.sourceOf(nodeId)?.whyUnheard(nodeId),
-    );
-    const node = record.quarantine && this.uses.fleet.find(nodeId);
-    const repair = this.repairs.viewOf(nodeId);
-    const isAutomatic = repair && ['waiting', 'running', 'rechecking'].includes(repair.state);
-    return {
-      health,
-      reason: withNote(
-        withNote(reason, repair?.reason),
-        node && !isAutomatic ? this.releases.wayOutOf(node) : undefined,
-      ),
-      repair,
-      maintenance: record.maintenance,
-      lastRecheckMs: record.lastRecheckMs,
-      findingIds: unique(findings.map(({ id, causeId }) => causeId ?? id)),
-      released: this.uses.fleet.statusOf(nodeId)?.released ?? false,
-      quarantinedAtMs: record.quarantine?.atMs,
-      probationUntilMs: this.rechecks.probationOf(nodeId)?.untilMs,
-      overdue: this.rechecks.isOverdue(nodeId),
-    };
+    return this.healths.of(nodeId);
   }
 
   clashesOf(nodeId: string): Finding[] {
@@ -366,27 +340,18 @@ export class Monitor {
   }
 
   view(): MonitorView {
-    const { fleet, clock } = this.uses;
-    const nodes = fleet
-      .list()
-      .map(({ id, name }) => ({ nodeId: id, name, simulated: fleet.isSimulated(id), ...this.healthOf(id) }));
-    const counts = healths.map((health) => [health, nodes.filter((node) => node.health === health).length]);
+    const nodes = this.uses.fleet.list().map((node) => this.healths.viewOf(node));
+    const health = Object.fromEntries(healths.map((one) => [one, 0])) as Record<Health, number>;
+    for (const node of nodes) health[node.health]++;
     return {
-      nowMs: clock.nowMs(),
-      health: Object.fromEntries(counts) as Record<Health, number>,
+      nowMs: this.uses.clock.nowMs(),
+      health,
       nodes,
       nextRecheckMs: this.rechecks.nextMs,
       alerts: this.senders.map((sender) => sender.view()),
       drain: this.drainer.view(),
       role: this.uses.role.view(),
     };
-  }
-
-  private presenceOf(nodeId: string): Presence {
-    const { fleet } = this.uses;
-    if (!fleet.sourceOf(nodeId)) return 'never-joined';
-    if (!fleet.isConnected(nodeId)) return 'disconnected';
-    return this.nextBlockAtMs(nodeId) === undefined && !fleet.isAgentless(nodeId) ? 'connected' : 'reporting';
   }
 
   /** One turn of each consumer of the store. Gives whether any may have more to take. */

@@ -3,7 +3,7 @@ import { AirworthyError, suggest } from '../../shared/errors.js';
 import { compressHostList, expandHostList } from '../../shared/host-list.js';
 import { hasNoAgent, isReplayed } from '../../shared/model/inventory.js';
 import { hasLabels } from '../../shared/rules/measurement.js';
-import type { FleetNode } from '../fleet.js';
+import type { Fleet, FleetNode } from '../fleet.js';
 import type { Store } from '../store/store.js';
 
 /** The named ones of `nodes`. A name that is not among them is an error, so that a typo cannot leave a node out. */
@@ -46,6 +46,14 @@ export function selectNodes(fleet: readonly FleetNode[], { nodes, racks, labels 
   );
   if (selected.length === 0) throw new AirworthyError('not-found', 'no node meets the selection');
   return selected;
+}
+
+/** For history: also of retired nodes. Where all are in the fleet, it costs no walk over the fleet. */
+export function idsOfHostList(fleet: Fleet, hostList: string): string[] {
+  const found = expandHostList(hostList).map((name) => (fleet.find(name)?.name === name ? fleet.find(name) : undefined));
+  const present = found.filter((node) => node !== undefined);
+  const isWhole = present.length > 0 && present.length === found.length;
+  return (isWhole ? present : selectNodes(fleet.listWithRetired(), { nodes: hostList })).map(({ id }) => id);
 }
 
 /** A node that has no agent can run no check. It is an error to name one, and any other selection leaves it out. */

@@ -6,7 +6,7 @@ import { AirworthyError } from '../../../shared/errors.js';
 import { formatTime } from '../../../shared/format.js';
 import { parseIsoTime, timeSchema } from '../../../shared/time/parse-time.js';
 import type { Collector } from '../../collector.js';
-import { selectNodes } from '../../waves/select-nodes.js';
+import { idsOfHostList } from '../../waves/select-nodes.js';
 import type { AddRoute } from '../route.js';
 import { markReplayed } from '../views/nodes.js';
 
@@ -51,7 +51,7 @@ export function addFindingRoutes(
     response: z.object({ findings: z.array(trackedFindingSchema) }),
     handler: ({ query: { nodes, since, state = since ? 'all' : 'active', limit } }) => {
       const nodeIds =
-        nodes === undefined ? undefined : new Set(selectNodes(fleet.listWithRetired(), { nodes }).map(({ id }) => id));
+        nodes === undefined ? undefined : new Set(idsOfHostList(fleet, nodes));
       return { findings: monitor.findings({ state, limit, nodeIds, sinceMs: since?.(clock.nowMs()) }).map(marked) };
     },
   });

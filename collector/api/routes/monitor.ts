@@ -45,8 +45,7 @@ export function addMonitorRoutes(route: AddRoute, { fleet, monitor }: Pick<Colle
     const nodes = selectNodes(fleet.list(), selection);
     refuseReplayed(nodes);
     act(nodes);
-    const ids = new Set(nodes.map(({ id }) => id));
-    return { nodes: monitor.view().nodes.filter(({ nodeId }) => ids.has(nodeId)) };
+    return { nodes: nodes.map((node) => monitor.healths.viewOf(node)) };
   };
 
   route('GET /monitor', {

@@ -17,7 +17,7 @@ import { timeSchema } from '../../../shared/time/parse-time.js';
 import { HOUR_MS, LATEST_MS } from '../../../shared/units.js';
 import type { Collector } from '../../collector.js';
 import { gapSchema, lossSchema } from '../../store/delivery-stores.js';
-import { nodesNamed, selectNodes } from '../../waves/select-nodes.js';
+import { idsOfHostList, nodesNamed } from '../../waves/select-nodes.js';
 import type { AddRoute } from '../route.js';
 import { findGpus } from '../views/gpu-search.js';
 import { nodeDetail, nodeView } from '../views/nodes.js';
@@ -156,7 +156,7 @@ export function addNodeRoutes(
         ...filter,
         fromMs: since?.(clock.nowMs()) ?? filter.fromMs,
         toMs: until?.(clock.nowMs()) ?? filter.toMs,
-        nodeIds: nodes === undefined ? undefined : selectNodes(fleet.listWithRetired(), { nodes }).map(({ id }) => id),
+        nodeIds: nodes === undefined ? undefined : idsOfHostList(fleet, nodes),
       };
       const of = { nodeId: node && fleet.requireWithRetired(node).id, waveId: wave && store.waves.require(wave).id };
       const events = store.events.find({ ...range, ...of, newestFirst: true }).map((event) => {

@@ -21,6 +21,7 @@ export function searchRows<Row>(
   search: string,
   textsOf: (row: Row) => (string | undefined)[],
 ): Row[] {
+  if (searchWords(search).length === 0) return [...rows];
   const texts = rows.map((row) => textsOf(row).join('\n').toLowerCase());
   const [byPhrase = [], byWords = []] = readingsOf(search).map((parts) =>
     rows.filter((_, place) => parts.every((part) => texts[place]?.includes(part))),

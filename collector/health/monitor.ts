@@ -4,6 +4,7 @@ import type { Logger } from '../../shared/logger.js';
 import type { Finding } from '../../shared/model/finding.js';
 import type { Policy } from '../../shared/model/rule.js';
 import type { TelemetryRule } from '../../shared/rules/telemetry/layout.js';
+import type { Sliced } from '../../shared/sliced.js';
 import type { Cancel, Clock } from '../../shared/time/clock.js';
 import { PeriodicJobs } from '../../shared/time/periodic-jobs.js';
 import type { JudgedNode } from '../../shared/waves/wave-evidence.js';
@@ -14,6 +15,7 @@ import type { AlertTarget } from '../alerts/settings.js';
 import type { Certificates } from '../certificates/certificates.js';
 import type { CollectorEvents } from '../collector-events.js';
 import type { Fleet } from '../fleet.js';
+import { inTurns, type TurnOptions } from '../in-turns.js';
 import type { Role } from '../role.js';
 import { Drainer } from '../schedulers/drainer.js';
 import type { Scheduler } from '../schedulers/scheduler.js';
@@ -53,6 +55,8 @@ import { TelemetryWatch } from './telemetry-watch.js';
 import type { FindingQuery } from './triage.js';
 import { Triage } from './triage.js';
 import { WaveFindings } from './wave-findings.js';
+
+const SWEEP_TURN_MS = 20;
 
 interface Dependencies {
   store: Store;
@@ -105,7 +109,7 @@ export class Monitor {
   private readonly senders: AlertSender[];
   private readonly drainer: Drainer;
   private cancelWake?: Cancel;
-  private isStopped = false;
+  private readonly stopping = new AbortController();
   private isTakingHistory = false;
 
   constructor(private readonly uses: Dependencies) {
@@ -256,7 +260,7 @@ export class Monitor {
   }
 
   async stop(): Promise<void> {
-    this.isStopped = true;
+    this.stopping.abort();
     this.cancelWake?.();
     this.jobs.stop();
     await Promise.all([this.rechecks, this.risk, this.drift, this.drainer, ...this.senders].map((part) => part.stop()));
@@ -367,7 +371,7 @@ export class Monitor {
   /** Ingest only wakes the consumers, so that nothing slow or faulty here holds up agents. The sweep tries again. */
   private wake(): void {
     const { clock, logger } = this.uses;
-    if (this.isStopped) return;
+    if (this.stopping.signal.aborted) return;
     this.cancelWake ??= clock.after(0, () => {
       this.cancelWake = undefined;
       try {
@@ -379,22 +383,23 @@ export class Monitor {
     });
   }
 
-  private sweep(): Promise<void> {
+  private async sweep(): Promise<void> {
+    const { store, clock } = this.uses;
     if (this.follow()) this.wake();
-    this.uses.store.commit(() => {
-      for (const part of [
-        this.eventWatch,
-        this.seats,
-        this.swaps,
-        this.silence,
-        this.clocks,
-        this.telemetry,
-        this.triage,
-      ])
-        part.sweep();
+    const { signal } = this.stopping;
+    const options: TurnOptions = { turnMs: SWEEP_TURN_MS, around: (turn) => store.commit(turn), signal };
+    await inTurns(clock, this.sweepParts(), options).catch((error) => {
+      if (!signal.aborted) throw error;
     });
+    if (signal.aborted) return;
     this.restatements.tellChanged();
-    return this.rechecks.sweep();
+    await this.rechecks.sweep();
+  }
+
+  private *sweepParts(): Sliced<void> {
+    for (const part of [this.eventWatch, this.seats, this.swaps, this.silence, this.clocks]) yield part.sweep();
+    yield* this.telemetry.sweep();
+    this.triage.sweep();
   }
 
   private createDrainer(): Drainer {

@@ -61,8 +61,7 @@ export class NodeHealths {
 
   private presenceOf(nodeId: string): Presence {
     const { fleet, telemetry } = this.uses;
-    if (!fleet.sourceOf(nodeId)) return 'never-joined';
-    if (!fleet.isConnected(nodeId)) return 'disconnected';
+    if (!fleet.isConnected(nodeId)) return fleet.sourceOf(nodeId) ? 'disconnected' : 'never-joined';
     return telemetry.nextBlockAtMs(nodeId) === undefined && !fleet.isAgentless(nodeId) ? 'connected' : 'reporting';
   }
 }

@@ -65,11 +65,13 @@ export class SilenceWatch {
     this.watchPrometheus();
     for (const { id, name, revoked, lastSeenMs } of store.nodes.list()) {
       const isConnected = fleet.isConnected(id);
+      const dueMs = isConnected ? telemetry.nextBlockAtMs(id) : undefined;
+      // Nearly all of a fleet is on time, and has no finding to clear.
+      const isOnTime = dueMs !== undefined && clock.nowMs() - dueMs < settings.silentAfter * 1000;
+      if (isOnTime && tracker.ofNode(id).length === 0) continue;
       const isAgentless = fleet.isAgentless(id);
       // The collector's own absence is not held against the agents.
-      let sinceMs = isConnected
-        ? telemetry.nextBlockAtMs(id)
-        : (this.goneAtMs.get(id) ?? Math.max(this.startedAtMs, lastSeenMs));
+      let sinceMs = isConnected ? dueMs : (this.goneAtMs.get(id) ?? Math.max(this.startedAtMs, lastSeenMs));
       if (isAgentless && !revoked) {
         const silenceMs = this.uses.prometheus?.silenceMs(id);
         sinceMs = silenceMs === undefined ? undefined : clock.nowMs() - silenceMs;

@@ -12,6 +12,7 @@ import { countOf } from '../../shared/rules/measurement.js';
 import { TelemetryEvaluator } from '../../shared/rules/telemetry/evaluator.js';
 import type { Frame, TelemetryNode } from '../../shared/rules/telemetry/gauges.js';
 import { type Gauge, type TelemetryRule, telemetryRulesOf } from '../../shared/rules/telemetry/layout.js';
+import type { Sliced } from '../../shared/sliced.js';
 import { DAY_MS, MINUTE_MS } from '../../shared/units.js';
 import type { Fleet } from '../fleet.js';
 import type { StoredEvent } from '../store/event-store.js';
@@ -135,6 +136,7 @@ export class TelemetryWatch {
           if (this.scratch.length < length * seriesCount) this.scratch = new Float64Array(length * seriesCount);
           const values = block.values(this.scratch);
           if (!values) continue;
+          store.samples.newest.noteValues(row.nodeId, block, values);
           const frame = { columns: block.dictionary, values, length, periodMs, atMs: clock.nowMs() };
           if (isAgentless) this.takeAgentless(row.nodeId, { ...frame, atMs: endMs });
           else this.take(row.nodeId, frame, endMs);
@@ -150,11 +152,11 @@ export class TelemetryWatch {
     this.saveAccepted(this.nodes.get(nodeId));
   }
 
-  /** Inside a commit. The cursor is saved with the error counts, so that a restart counts nothing twice. */
-  sweep(): void {
+  /** Each slice inside a commit. The cursor is saved with the error counts, so that a restart counts nothing twice. */
+  *sweep(): Sliced<void> {
     const { store, clock } = this.uses;
-    this.evaluator.comparePeers(clock.nowMs());
-    for (const node of this.nodes.values()) this.saveAccepted(node);
+    yield* this.evaluator.comparingPeers(clock.nowMs());
+    for (const node of this.nodes.values()) if (node.accepted) yield this.saveAccepted(node);
     for (const errors of this.errors.values()) store.history.addErrors(errors);
     this.errors.clear();
     if (!isDeepStrictEqual(store.cursors.get(CURSOR), this.position)) store.cursors.save(CURSOR, this.position);
@@ -222,7 +224,7 @@ export class TelemetryWatch {
         this.clear(tracker.keyOn(id, { key: findingKey({ check, rule: name, subject }), subject }), kind),
       count: (series, increase) => this.count(id, series, increase),
       baselineOf: (subject, metric) => this.baselineOf(subject, metric),
-      acceptedLevel: (key) => ({ ...records.of(id).accepted, ...node.accepted })[key],
+      acceptedLevel: (key) => (node.accepted && key in node.accepted ? node.accepted : records.of(id).accepted)?.[key],
       saveLevel: (key, level) => {
         node.accepted = { ...node.accepted, [key]: level };
       },

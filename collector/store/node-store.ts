@@ -93,8 +93,11 @@ export class NodeStore {
       ?.serial;
   }
 
-  gpuSerials(): { uuid: string; serial: string }[] {
-    return this.database.all('SELECT uuid, serial FROM gpu_serials');
+  /** Those whose UUID or serial holds any of the parts, in either case. A part has only letters, digits and dashes. */
+  gpuSerialsHolding(parts: string[]): { uuid: string; serial: string }[] {
+    const tests = parts.map(() => 'uuid LIKE ? OR serial LIKE ?').join(' OR ');
+    const patterns = parts.flatMap((part) => [`%${part}%`, `%${part}%`]);
+    return this.database.all(`SELECT uuid, serial FROM gpu_serials WHERE ${tests}`, ...patterns);
   }
 
   /** The id for a machine that is no known node. */

@@ -26,7 +26,7 @@ export class VerdictStore {
   /** A waiver judges a node of a finished wave again, and replaces its verdict. */
   save(waveId: string, node: { id: string; name: string }, judgement: Judgement, atMs: number): void {
     const { verdict, findings, waived, notApplicable } = judgement;
-    this.latestKnown.clear();
+    this.forgetLatest(waveId);
     this.database.run(
       'INSERT OR REPLACE INTO verdicts VALUES (?, ?, ?, ?, ?, ?)',
       waveId,
@@ -40,6 +40,11 @@ export class VerdictStore {
 
   ofWave(waveId: string): JudgedVerdict[] {
     return this.judged('WHERE wave_id = ?', waveId).sort((left, right) => compareNames(left.name, right.name));
+  }
+
+  failuresOf(waveId: string): JudgedVerdict[] {
+    const failures = this.judged("WHERE wave_id = ? AND verdict = 'fail'", waveId);
+    return failures.sort((left, right) => compareNames(left.name, right.name));
   }
 
   /** By node id. */
@@ -93,9 +98,16 @@ export class VerdictStore {
 
   /** `undefined` says that all are stored. */
   setPending(waveId: string, pending: PendingVerdicts | undefined): void {
-    this.latestKnown.clear();
+    this.forgetLatest(waveId);
     if (pending) this.database.run('REPLACE INTO pending_verdicts VALUES (?, ?)', waveId, JSON.stringify(pending));
     else this.database.run('DELETE FROM pending_verdicts WHERE wave_id = ?', waveId);
+  }
+
+  /** A large fleet ends rechecks all day, and those change no latest verdict. */
+  private forgetLatest(waveId: string): void {
+    if (this.latestKnown.size === 0) return;
+    const [purpose] = this.database.column('SELECT purpose FROM waves WHERE id = ?', waveId);
+    if (purpose !== 'recheck') this.latestKnown.clear();
   }
 
   private judged(clause: string, ...values: unknown[]): JudgedVerdict[] {

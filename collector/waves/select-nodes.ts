@@ -50,7 +50,9 @@ export function selectNodes(fleet: readonly FleetNode[], { nodes, racks, labels 
 
 /** For history: also of retired nodes. Where all are in the fleet, it costs no walk over the fleet. */
 export function idsOfHostList(fleet: Fleet, hostList: string): string[] {
-  const found = expandHostList(hostList).map((name) => (fleet.find(name)?.name === name ? fleet.find(name) : undefined));
+  const found = expandHostList(hostList).map((name) =>
+    fleet.find(name)?.name === name ? fleet.find(name) : undefined,
+  );
   const present = found.filter((node) => node !== undefined);
   const isWhole = present.length > 0 && present.length === found.length;
   return (isWhole ? present : selectNodes(fleet.listWithRetired(), { nodes: hostList })).map(({ id }) => id);

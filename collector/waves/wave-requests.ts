@@ -23,7 +23,7 @@ import type { JudgedVerdict, WaveRecord } from '../../shared/waves/wave-record.j
 import { type Participant, runsEntry } from '../../shared/waves/wave-state.js';
 import { builtInPlan, resolveOwnPlan } from '../../subsystems/plans.js';
 import { type Fleet, type FleetNode, participantOf } from '../fleet.js';
-import type { LatestValues } from '../store/samples/latest-samples.js';
+import { type LatestValues, valuesOfMetric } from '../store/samples/latest-samples.js';
 import type { Store } from '../store/store.js';
 import { loadHandOver, loadWithRetests } from './load-hand-over.js';
 import { loadEnded } from './load-wave.js';
@@ -68,7 +68,7 @@ function policyOf(plan: Plan, rules: Policy): Policy {
 }
 
 function highestOf(latest: LatestValues | undefined, metric: string): number | undefined {
-  const readings = latest?.values.filter((value, column) => latest.series[column]?.metric === metric && value > 0);
+  const readings = latest && valuesOfMetric(latest, metric).filter((value) => value > 0);
   return readings?.length ? Math.max(...readings) : undefined;
 }
 

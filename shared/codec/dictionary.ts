@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { deflateRawSync } from 'node:zlib';
 import { isMetricName, metrics } from '../catalogue.js';
+import { groupBy } from '../collections.js';
 import { AirworthyError } from '../errors.js';
 import { limits } from '../limits.js';
 import type { Labels } from '../model/measurement.js';
@@ -16,6 +17,7 @@ interface Shape {
   /** Those that this release's catalogue knows. */
   columns: { metric: MetricName; place: number; labels?: Labels }[];
   resolutions: Float64Array;
+  columnsByMetric: ReadonlyMap<string, number[]>;
 }
 
 /** Says what each column of a block is. It holds the resolutions, so a change to the catalogue spoils no old block. */
@@ -42,6 +44,14 @@ export class Dictionary {
       const subject = this.subjects[place] as Subject;
       return labels ? { metric, subject, labels } : { metric, subject };
     });
+  }
+
+  metricOf(column: number): MetricName {
+    return this.shape.columns[column]?.metric as MetricName;
+  }
+
+  columnsOf(metric: string): readonly number[] {
+    return this.shape.columnsByMetric.get(metric) ?? [];
   }
 
   subjectOf(column: number): Subject {
@@ -124,8 +134,12 @@ function shapeOf(sent: Column[]): Shape {
     .digest('hex');
   const known = knownShapes.get(key);
   if (known) return known;
+  const columns = sent.flatMap(([metric, place, , labels]) =>
+    isMetricName(metric) ? [{ metric, place, labels }] : [],
+  );
   const shape = {
-    columns: sent.flatMap(([metric, place, , labels]) => (isMetricName(metric) ? [{ metric, place, labels }] : [])),
+    columns,
+    columnsByMetric: groupBy([...columns.keys()], (column) => columns[column]?.metric ?? ''),
     resolutions: Float64Array.from(sent, ([metric, , resolution]) => (isMetricName(metric) ? resolution : 0)),
   };
   if (knownShapes.size >= SHAPES_KEPT) knownShapes.clear();

@@ -133,6 +133,8 @@ async function measureLevels(url) {
 const dataDir = temporaryFolder();
 const grpcPort = await freePort();
 const fleet = await BenchFleet.create({ count: flags.nodes, dataDir, address: `127.0.0.1:${grpcPort}` });
+for (const { place, inventory } of fleet.nodes)
+  for (const gpu of inventory.gpus) gpu.serial = String(1_650_000_000_000 + 8 * place + gpu.index);
 await storeBurnIn(fleet, dataDir);
 const nodeFlags = flags.profile ? ['--cpu-prof', `--cpu-prof-dir=${flags.profile}`] : [];
 const collector = await startCollectorProcess({ dataDir, grpcPort, nodeFlags });

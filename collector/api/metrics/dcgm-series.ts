@@ -34,11 +34,9 @@ const FIELDS: Partial<Record<MetricName, [name: string, unit: number]>> = {
   nvlink_transmit_bytes_per_second: ['PROF_NVLINK_TX_BYTES', 1],
 };
 
-export type Readings = Pick<LatestValues, 'series' | 'values'>;
-
 export interface DcgmSeriesOptions {
   node: StoredNode;
-  readings: Readings;
+  readings: LatestValues;
   hostLabel: (typeof hostLabels)[number];
   lastXid(gpuUuid: string): number | undefined;
 }
@@ -46,7 +44,7 @@ export interface DcgmSeriesOptions {
 /** A node's GPUs as its own dcgm-exporter would show them, for dashboards and rules that were written for that. */
 export function addDcgmSeries(exposition: Exposition, { node, readings, hostLabel, lastXid }: DcgmSeriesOptions): void {
   const { name, inventory } = node;
-  const read = readings.series.map(({ metric, subject }, column) => ({
+  const read = readings.dictionary.series.map(({ metric, subject }, column) => ({
     metric,
     subject,
     value: readings.values[column] ?? Number.NaN,

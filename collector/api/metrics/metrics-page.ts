@@ -2,16 +2,18 @@ import { hash } from 'node:crypto';
 import { Readable } from 'node:stream';
 import { z } from 'zod';
 import type { NodeView } from '../../../shared/api/views.js';
+import type { Dictionary } from '../../../shared/codec/dictionary.js';
 import type { MetricName } from '../../../shared/model/metrics.js';
-import type { Series } from '../../../shared/model/sample.js';
 import type { Subject } from '../../../shared/model/subject.js';
 import type { Sliced } from '../../../shared/sliced.js';
 import { MINUTE_MS } from '../../../shared/units.js';
 import type { Collector } from '../../collector.js';
 import { inTurns, paced } from '../../in-turns.js';
-import { seriesLabels } from '../../series-labels.js';
+import { nodeLabels, seriesLabels } from '../../series-labels.js';
+import type { StoredNode } from '../../store/node-store.js';
+import type { LatestValues } from '../../store/samples/latest-samples.js';
 import { nodeView } from '../views/nodes.js';
-import { addDcgmSeries, hostLabels, type Readings } from './dcgm-series.js';
+import { addDcgmSeries, hostLabels } from './dcgm-series.js';
 import { EventTally } from './event-tally.js';
 import { Exposition, labelText } from './exposition.js';
 import { type FleetSources, fleetRegistry } from './fleet-registry.js';
@@ -46,6 +48,7 @@ type MetricsQuery = z.output<typeof metricsQuerySchema>;
 export class MetricsPage {
   private readonly events: EventTally;
   private readonly measured: LastMeasured;
+  private readonly labels = new WeakMap<Dictionary, { ofNode: string; ofColumns: string[] }>();
 
   constructor(private readonly sources: FleetSources & WaveSources & Pick<Collector, 'events'>) {
     this.events = new EventTally(sources.store.events);
@@ -89,33 +92,46 @@ export class MetricsPage {
     this.events.addTo(exposition, node);
     if (detail === 'node') return;
     if (detail === 'full') this.measured.addTo(exposition, node);
-    const bySubject = new Map<Subject, string>();
-    const { series, values } = this.readingsOf(view);
-    for (let column = 0; column < series.length; column++) {
-      const one = series[column] as Series;
-      const { metric, subject, labels } = one;
+    const latest = this.readingsOf(view);
+    if (!latest) return;
+    const { dictionary, values } = latest;
+    const labels = this.labelsOf(node, dictionary);
+    for (let column = 0; column < values.length; column++) {
+      const metric = dictionary.metricOf(column);
       const value = values[column] as number;
       if (Number.isNaN(value) || (detail === 'gpu' && !KEY_METRICS.has(metric))) continue;
-      let text = labels ? undefined : bySubject.get(subject);
-      if (text === undefined) {
-        text = labelText(seriesLabels(node, one));
-        if (!labels) bySubject.set(subject, text);
-      }
-      exposition.addReading(metric, text, value);
+      exposition.addReading(metric, labels[column] as string, value);
     }
+  }
+
+  /** For each column. The series of one part share one string. */
+  private labelsOf(node: StoredNode, dictionary: Dictionary): string[] {
+    const ofNode = labelText(nodeLabels(node.name, node.inventory));
+    const known = this.labels.get(dictionary);
+    if (known?.ofNode === ofNode) return known.ofColumns;
+    const bySubject = new Map<Subject, string>();
+    const ofColumns = dictionary.series.map((series) => {
+      if (series.labels) return labelText(seriesLabels(node, series));
+      const text = bySubject.get(series.subject) ?? labelText(seriesLabels(node, series));
+      bySubject.set(series.subject, text);
+      return text;
+    });
+    this.labels.set(dictionary, { ofNode, ofColumns });
+    return ofColumns;
   }
 
   private addAsDcgm(exposition: Exposition, view: NodeView, { hostLabel }: MetricsQuery): void {
     const node = this.sources.store.nodes.get(view.id);
     const lastXid = (uuid: string): number | undefined => this.events.lastXid(view.id, uuid);
     // Prometheus has the exporter's own series of a node that has no agent, and would be read its copies back.
-    if (node && !view.noAgent) addDcgmSeries(exposition, { node, hostLabel, lastXid, readings: this.readingsOf(view) });
+    const readings = view.noAgent ? undefined : this.readingsOf(view);
+    if (node && readings) addDcgmSeries(exposition, { node, hostLabel, lastXid, readings });
   }
 
-  private readingsOf({ id, connected }: NodeView): Readings {
+  private readingsOf({ id, connected }: NodeView): LatestValues | undefined {
     const { store, clock } = this.sources;
     const latest = connected ? store.samples.latest(id) : undefined;
     const isFresh = latest && clock.nowMs() - latest.receivedAtMs <= Math.max(MIN_FRESH_MS, 60 * latest.periodMs);
-    return isFresh ? latest : { series: [], values: new Float64Array() };
+    return isFresh ? latest : undefined;
   }
 }

@@ -18,6 +18,7 @@ import type { MetricName } from '../../../shared/model/metrics.js';
 import { LATEST_MS } from '../../../shared/units.js';
 import { builtInPlan, builtInPlanNames } from '../../../subsystems/plans.js';
 import type { Collector } from '../../collector.js';
+import { inTurns } from '../../in-turns.js';
 import type { AddRoute } from '../route.js';
 import { ChangeStream } from '../views/change-stream.js';
 import { derivationOf } from '../views/derivation.js';
@@ -79,7 +80,7 @@ export function addDashboardRoutes(
     summary: "Each node's worst value of one metric",
     querystring: valuesQuerySchema,
     response: fleetValuesSchema,
-    handler: ({ query }) => fleetValues(sources, query.metric, query.source),
+    handler: ({ query }) => inTurns(sources.clock, fleetValues(sources, query.metric, query.source), { turnMs: 20 }),
   });
   route('GET /nodes/:node/live', {
     summary: "A node's health, and the last value of each of its series",

@@ -50,8 +50,7 @@ export function addFindingRoutes(
     querystring: listQuerySchema,
     response: z.object({ findings: z.array(trackedFindingSchema) }),
     handler: ({ query: { nodes, since, state = since ? 'all' : 'active', limit } }) => {
-      const nodeIds =
-        nodes === undefined ? undefined : new Set(idsOfHostList(fleet, nodes));
+      const nodeIds = nodes === undefined ? undefined : new Set(idsOfHostList(fleet, nodes));
       return { findings: monitor.findings({ state, limit, nodeIds, sinceMs: since?.(clock.nowMs()) }).map(marked) };
     },
   });

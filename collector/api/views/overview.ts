@@ -1,4 +1,5 @@
 import type { MapNode, MapState, OverviewView, RecentVerdicts } from '../../../shared/api/dashboard-views.js';
+import type { NodeHealth } from '../../../shared/api/monitor-views.js';
 import { checksByCause } from '../../../shared/causes.js';
 import { groupBy, sum, unique } from '../../../shared/collections.js';
 import { reasonsOf } from '../../../shared/gate/judge-node.js';
@@ -51,11 +52,9 @@ function recentVerdicts(
     const first = waves.get(wave.retestOf ?? '');
     return first ? beganAtMs(first) : (wave.startedAtMs ?? wave.createdAtMs);
   };
-  const judged = [...waves.values()]
+  const failures = [...waves.values()]
     .filter((wave) => wave.plan === plan && isRecent(wave))
-    .flatMap((wave) => store.verdicts.ofWave(wave.id));
-  const failures = judged
-    .filter(({ verdict }) => verdict === 'fail')
+    .flatMap((wave) => store.verdicts.failuresOf(wave.id))
     .flatMap((one) =>
       checksByCause(reasonsOf(one))
         .slice(0, 1)
@@ -77,6 +76,61 @@ function recentVerdicts(
   };
 }
 
+/** What stays the same of a node on the map until a verdict or an inventory changes. */
+type Placed = Pick<MapNode, 'name' | 'rack' | 'tray' | 'simulated' | 'replayed'> &
+  Pick<FleetNode, 'id'> & {
+    hasJoined: boolean;
+    /** What colours it, where nothing else does. */
+    shownVerdict?: Verdict;
+    countedVerdict?: Verdict;
+  };
+
+interface Tally {
+  /** All else that it was worked out from. */
+  key: string;
+  nodes: Placed[];
+  recent: RecentVerdicts;
+}
+
+/** By a plan's latest verdicts, which are another object whenever a burn-in stores one. */
+const tallies = new WeakMap<object, Tally>();
+
+function tallyOf(sources: Pick<Collector, 'store' | 'fleet' | 'clock'>, burnIns: WaveRecord[], plan: string): Tally {
+  const { store, fleet, clock } = sources;
+  const isRecent = ({ endedAtMs }: WaveRecord): boolean =>
+    endedAtMs !== undefined && endedAtMs >= clock.nowMs() - DAYS * DAY_MS;
+  const latest = store.verdicts.latest(plan);
+  const key = [store.nodes.revision, store.site.revision, burnIns.map((wave) => [wave.state, isRecent(wave)])].join();
+  const known = tallies.get(latest);
+  if (known?.key === key) return known;
+  const waves = new Map(burnIns.map((wave) => [wave.id, wave]));
+  const counted = new Map([...verdictsByName(sources, waves, plan)].filter(([, { wave }]) => isRecent(wave)));
+  const ofAny = store.verdicts.latest();
+  const nodes = fleet.list().map((node): Placed => {
+    const { id, name, rack, inventory } = node;
+    const gpu = inventory?.gpus.find(isOnTray);
+    return {
+      id,
+      name,
+      rack,
+      tray: gpu && { domain: nvlinkDomainOf(node), index: gpu.trayIndex },
+      simulated: inventory?.simulated ?? false,
+      replayed: isReplayed(inventory) || undefined,
+      hasJoined: inventory !== undefined,
+      // A failure of any plan shows on the map, but only this plan's pass does.
+      shownVerdict: ofAny.get(id)?.verdict === 'fail' ? 'fail' : latest.get(id)?.verdict,
+      countedVerdict: counted.get(name)?.verdict,
+    };
+  });
+  const tally = {
+    key,
+    nodes,
+    recent: recentVerdicts(store, waves, { plan, isRecent, counted: [...counted.values()] }),
+  };
+  tallies.set(latest, tally);
+  return tally;
+}
+
 const FINDINGS_SHOWN = 6;
 const WAVES_SHOWN = 4;
 const STATE_ORDER = { running: 0, queued: 1, done: 2, cancelled: 2 };
@@ -87,25 +141,19 @@ function queuedIds({ store, queue }: Pick<Collector, 'store' | 'queue'>): Set<st
 }
 
 function stateOf(
-  { fleet, queue, monitor }: Pick<Collector, 'fleet' | 'queue' | 'monitor'>,
-  node: FleetNode,
+  { fleet, queue }: Pick<Collector, 'fleet' | 'queue'>,
+  { id, hasJoined, shownVerdict: verdict }: Placed,
   isQueued: boolean,
-  verdict?: Verdict,
+  { health, maintenance }: NodeHealth,
 ): MapState {
-  if (!node.inventory) return 'expected';
-  if (queue.holderOf(node.id) && fleet.isConnected(node.id)) return 'running';
+  if (!hasJoined) return 'expected';
+  if (queue.holderOf(id) && fleet.isConnected(id)) return 'running';
   if (isQueued) return 'queued';
-  const { health, maintenance } = monitor.healthOf(node.id);
   if (maintenance) return 'maintenance';
   if (verdict === 'fail') return verdict;
   if (health === 'quarantined') return health;
   if (verdict === 'incomplete') return verdict;
   return health === 'degraded' ? health : (verdict ?? 'untested');
-}
-
-function trayOf(node: FleetNode): MapNode['tray'] {
-  const gpu = node.inventory?.gpus.find(isOnTray);
-  return gpu && { domain: nvlinkDomainOf(node), index: gpu.trayIndex };
 }
 
 export function overview(
@@ -115,39 +163,36 @@ export function overview(
   const { store, fleet, monitor, clock, settings } = sources;
   const all = store.waves.list(MAX_WAVES, { rechecks: false });
   const burnIns = all.filter(({ purpose }) => purpose === 'burn-in');
-  const waves = new Map(burnIns.map((wave) => [wave.id, wave]));
   const plans = plansOf(burnIns, settings.productionPlan);
   const plan = askedPlan ?? plans[0] ?? burnIns[0]?.plan ?? settings.productionPlan;
-  const isRecent = ({ endedAtMs }: WaveRecord): boolean =>
-    endedAtMs !== undefined && endedAtMs >= clock.nowMs() - DAYS * DAY_MS;
-  const counted = new Map([...verdictsByName(sources, waves, plan)].filter(([, { wave }]) => isRecent(wave)));
-  const [ofPlan, ofAny] = [store.verdicts.latest(plan), store.verdicts.latest()];
-  // A failure of any plan shows on the map, but only this plan's pass does.
-  const verdictOf = (id: string): Verdict | undefined =>
-    ofAny.get(id)?.verdict === 'fail' ? 'fail' : ofPlan.get(id)?.verdict;
+  const { nodes, recent } = tallyOf(sources, burnIns, plan);
   const queued = queuedIds(sources);
   const findings = monitor.findings().filter(({ state }) => state === 'open' || state === 'acknowledged');
   const shown = all.sort((left, right) => STATE_ORDER[left.state] - STATE_ORDER[right.state]);
-  return {
-    nowMs: clock.nowMs(),
-    nodes: fleet.list().map((node) => ({
+  const mapped = nodes.map((node): MapNode => {
+    const standing = monitor.healthOf(node.id);
+    return {
       name: node.name,
       rack: node.rack,
-      tray: trayOf(node),
-      state: stateOf(sources, node, queued.has(node.id), verdictOf(node.id)),
-      verdict: counted.get(node.name)?.verdict,
-      quarantine: monitor.isQuarantined(node.id) ? monitor.healthOf(node.id).reason : undefined,
+      tray: node.tray,
+      state: stateOf(sources, node, queued.has(node.id), standing),
+      verdict: node.countedVerdict,
+      quarantine: standing.health === 'quarantined' ? standing.reason : undefined,
       contact: contactOf(sources, node.id),
-      simulated: node.inventory?.simulated ?? false,
-      replayed: isReplayed(node.inventory) || undefined,
-    })),
-    recent: recentVerdicts(store, waves, { plan, isRecent, counted: [...counted.values()] }),
+      simulated: node.simulated,
+      replayed: node.replayed,
+    };
+  });
+  return {
+    nowMs: clock.nowMs(),
+    nodes: mapped,
+    recent,
     plans,
     waves: shown.slice(0, WAVES_SHOWN).map((wave) => ({ ...wave, verdicts: store.verdicts.counts(wave.id) })),
     findings: findings
       .slice(0, FINDINGS_SHOWN)
       .map((finding) => markReplayed(fleet, finding.nodeIds[0], { ...finding, members: [] })),
     findingCount: findings.length,
-    quarantinedCount: store.nodes.list().filter(({ id }) => monitor.isQuarantined(id)).length,
+    quarantinedCount: mapped.filter(({ quarantine }) => quarantine !== undefined).length,
   };
 }

@@ -3,9 +3,11 @@ import { metrics } from '../../../shared/catalogue.js';
 import { unique } from '../../../shared/collections.js';
 import type { MetricName } from '../../../shared/model/metrics.js';
 import type { CheckResult } from '../../../shared/model/result.js';
+import type { Sliced } from '../../../shared/sliced.js';
 import { MINUTE_MS } from '../../../shared/units.js';
 import type { WaveRecord } from '../../../shared/waves/wave-record.js';
 import type { Collector } from '../../collector.js';
+import { valuesOfMetric } from '../../store/samples/latest-samples.js';
 import type { Store } from '../../store/store.js';
 
 /** How late a block of samples may be. */
@@ -20,7 +22,10 @@ export function contactOf({ fleet, monitor, clock }: Omit<LiveSources, 'store'>,
 
 export function liveValues(sources: LiveSources, nodeId: string): LiveValues {
   const latest = sources.store.samples.latest(nodeId);
-  const values = latest?.series.map((series, place) => ({ ...series, value: latest.values[place] ?? Number.NaN }));
+  const values = latest?.dictionary.series.map((series, place) => ({
+    ...series,
+    value: latest.values[place] ?? Number.NaN,
+  }));
   return {
     contact: contactOf(sources, nodeId),
     health: sources.monitor.healthOf(nodeId),
@@ -32,8 +37,7 @@ export function liveValues(sources: LiveSources, nodeId: string): LiveValues {
 /** One metric's present values on a node. A node that is stale or offline has none. */
 export function presentValues(sources: LiveSources, nodeId: string, metric: string): number[] {
   const latest = sources.store.samples.latest(nodeId);
-  if (!latest || contactOf(sources, nodeId) !== 'live') return [];
-  return [...latest.values.filter((value, place) => latest.series[place]?.metric === metric && !Number.isNaN(value))];
+  return latest && contactOf(sources, nodeId) === 'live' ? valuesOfMetric(latest, metric) : [];
 }
 
 const WAVES_READ = 20;
@@ -59,7 +63,7 @@ function sampledResults(store: Store): CheckResult[] {
 }
 
 export function fleetMetrics(store: Store): FleetMetrics {
-  const series = sampledIds(store).flatMap((id) => store.samples.latest(id)?.series ?? []);
+  const series = sampledIds(store).flatMap((id) => store.samples.latest(id)?.dictionary.series ?? []);
   const measurements = sampledResults(store).flatMap((result) => result.measurements);
   return {
     live: unique(series.map(({ metric }) => metric)),
@@ -68,27 +72,35 @@ export function fleetMetrics(store: Store): FleetMetrics {
 }
 
 /** From each node's newest result that has the metric. Of several checks that measure it, only the first counts. */
-function measuredValues(store: Store, metric: MetricName): Map<string, number[]> {
+function* measuredValues(store: Store, metric: MetricName): Sliced<Map<string, number[]>> {
   const valuesOf = ({ measurements }: CheckResult): number[] =>
     measurements.filter((one) => one.metric === metric).map(({ value }) => value);
   const check = sampledResults(store).find((result) => valuesOf(result).length > 0)?.check;
   const found = new Map<string, number[]>();
   for (const { id: waveId } of check ? recentWaves(store) : []) {
-    if (store.nodes.list().every(({ id }) => found.get(id)?.length)) break;
-    for (const result of store.results.find({ waveId, check, newestFirst: true })) {
-      if (!found.get(result.nodeId)?.length) found.set(result.nodeId, valuesOf(result));
+    for (const { id: nodeId } of store.nodes.list()) {
+      if (found.has(nodeId)) continue;
+      const own = store.results.find({ waveId, nodeId, check, newestFirst: true }).map(valuesOf);
+      const newest = own.find((values) => values.length > 0);
+      if (newest) found.set(nodeId, newest);
+      yield;
     }
   }
   return found;
 }
 
-export function fleetValues(sources: LiveSources, metric: MetricName, source: keyof FleetMetrics): FleetValues {
-  const measured = source === 'measured' ? measuredValues(sources.store, metric) : undefined;
+export function* fleetValues(
+  sources: LiveSources,
+  metric: MetricName,
+  source: keyof FleetMetrics,
+): Sliced<FleetValues> {
+  const measured = source === 'measured' ? yield* measuredValues(sources.store, metric) : undefined;
   const worst = metrics[metric].better === 'higher' ? Math.min : Math.max;
   const values: FleetValues['values'] = [];
   for (const { id, name } of sources.store.nodes.list()) {
     const own = measured ? (measured.get(id) ?? []) : presentValues(sources, id, metric);
     if (own.length > 0) values.push({ node: name, value: worst(...own) });
+    yield;
   }
   return { values };
 }

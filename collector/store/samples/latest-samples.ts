@@ -1,4 +1,5 @@
-import type { Series } from '../../../shared/model/sample.js';
+import type { BlockHeader } from '../../../shared/codec/block.js';
+import type { Dictionary } from '../../../shared/codec/dictionary.js';
 import type { TimeRange } from './segment.js';
 import type { StoredBlock } from './stored-block.js';
 
@@ -8,13 +9,21 @@ export interface LatestValues {
   /** By the collector's. */
   receivedAtMs: number;
   periodMs: number;
-  series: readonly Series[];
-  /** NaN where a series has had no value for two minutes. */
+  dictionary: Dictionary;
+  /** NaN where a series has had no value for two minutes. The node's next block overwrites them. */
   values: Float64Array;
 }
 
+/** Those that one metric has, on whichever parts. */
+export function valuesOfMetric({ dictionary, values }: LatestValues, metric: string): number[] {
+  return dictionary
+    .columnsOf(metric)
+    .map((column) => values[column] as number)
+    .filter((value) => !Number.isNaN(value));
+}
+
 interface Folded {
-  through: StoredBlock;
+  through: BlockHeader;
   values: Float64Array;
   valueAtMs: Float64Array;
 }
@@ -34,42 +43,54 @@ export class LatestSamples {
     this.newest.set(nodeId, { block, receivedAtMs });
   }
 
+  /** Takes a live block that was decoded anyway. Only a node that someone has asked about is kept up to date. */
+  noteValues(nodeId: string, block: StoredBlock, all: Float64Array): void {
+    const known = this.folded.get(nodeId);
+    if (known && known.through.endMs < block.header.startMs) this.foldThrough(nodeId, block, all);
+  }
+
   get(nodeId: string): LatestValues | undefined {
     const newest = this.newest.get(nodeId);
     if (!newest) return undefined;
     const { block, receivedAtMs } = newest;
-    const { endMs, periodMs } = block.header;
-    const { values, valueAtMs } = this.foldThrough(nodeId, block);
-    const fresh = values.slice();
-    for (let place = 0; place < fresh.length; place++)
-      if ((valueAtMs[place] as number) < endMs - CARRIED_MS) fresh[place] = Number.NaN;
-    return { atMs: endMs, receivedAtMs, periodMs, series: block.dictionary.series, values: fresh };
+    const { endMs, periodMs, dictionaryHash } = block.header;
+    const known = this.folded.get(nodeId);
+    const isFolded = known?.through.endMs === endMs && known.through.dictionaryHash === dictionaryHash;
+    const { values } = isFolded ? known : this.foldThrough(nodeId, block, this.decode(block));
+    return { atMs: endMs, receivedAtMs, periodMs, dictionary: block.dictionary, values };
   }
 
-  private foldThrough(nodeId: string, block: StoredBlock): Folded {
+  private decode(block: StoredBlock): Float64Array | undefined {
+    const all = block.values(this.scratch);
+    this.scratch = all ?? this.scratch;
+    return all;
+  }
+
+  private foldThrough(nodeId: string, { header, dictionary }: StoredBlock, all: Float64Array | undefined): Folded {
     const known = this.folded.get(nodeId);
-    if (known?.through === block) return known;
-    const { startMs, endMs, periodMs, dictionaryHash } = block.header;
-    const last = known?.through.header;
+    const { startMs, endMs, periodMs, dictionaryHash } = header;
+    const last = known?.through;
     const continues = known && last?.dictionaryHash === dictionaryHash && last.endMs < startMs;
-    const empty = (): Float64Array => new Float64Array(block.dictionary.seriesCount).fill(Number.NEGATIVE_INFINITY);
-    const folded = continues ? known : { through: block, values: empty(), valueAtMs: empty() };
+    const empty = (): Float64Array => new Float64Array(dictionary.seriesCount).fill(Number.NEGATIVE_INFINITY);
+    const folded = continues ? known : { through: header, values: empty(), valueAtMs: empty() };
     const skipped = { fromMs: Math.max(endMs - CARRIED_MS, continues ? last.endMs + 1 : 0), toMs: startMs - 1 };
-    if (!this.fold(folded, block) && skipped.toMs - skipped.fromMs > periodMs) {
+    const isWhole = this.fold(folded, header, all);
+    if (!isWhole && skipped.toMs - skipped.fromMs > periodMs) {
       for (const earlier of this.blocksOf(nodeId, skipped))
-        if (earlier.header.dictionaryHash === dictionaryHash) this.fold(folded, earlier);
+        if (earlier.header.dictionaryHash === dictionaryHash) this.fold(folded, earlier.header, this.decode(earlier));
     }
-    folded.through = block;
+    const { values, valueAtMs } = folded;
+    for (let place = 0; place < values.length; place++)
+      if ((valueAtMs[place] as number) < endMs - CARRIED_MS) values[place] = Number.NaN;
+    folded.through = header;
     this.folded.set(nodeId, folded);
     return folded;
   }
 
   /** Says whether the block has a value for every series. */
-  private fold({ values, valueAtMs }: Folded, block: StoredBlock): boolean {
-    const all = block.values(this.scratch);
+  private fold({ values, valueAtMs }: Folded, header: BlockHeader, all: Float64Array | undefined): boolean {
     if (!all) return false;
-    this.scratch = all;
-    const { startMs, periodMs, sampleCount } = block.header;
+    const { startMs, periodMs, sampleCount } = header;
     let isWhole = true;
     for (let place = 0; place < values.length; place++) {
       let sample = sampleCount - 1;

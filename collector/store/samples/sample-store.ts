@@ -28,7 +28,7 @@ export class SampleStore {
   readonly segments: Segments;
   readonly rollups: RollupFiles;
   readonly pinned: PinnedSamples;
-  private readonly newest = new LatestSamples((nodeId, range) => this.blocks(nodeId, range));
+  readonly newest = new LatestSamples((nodeId, range) => this.blocks(nodeId, range));
 
   constructor(
     database: Database,

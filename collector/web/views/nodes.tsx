@@ -16,6 +16,7 @@ const columns: Column<NodeView>[] = [
   { title: 'Verdict', cell: ({ latest }) => <Status state={latest?.verdict ?? 'untested'} /> },
   { title: 'Plan', cell: ({ latest }) => latest && <a href={path`/waves/${latest.waveId}`}>{latest.plan}</a> },
   { title: 'Now', cell: (node) => <Status state={contactOf(node)} /> },
+  { title: 'Health', cell: (node) => troubleOf(node).map((state) => <Status key={state} state={state} />) },
   { title: 'Rack', cell: ({ rack }) => rack },
   { title: 'Leaf', kind: 'optional', cell: ({ leaf }) => leaf },
   {
@@ -49,9 +50,13 @@ function contactOf({ joined, noAgent, connected, running }: NodeView): State {
   return !joined ? 'expected' : !connected ? 'offline' : noAgent ? 'no-agent' : running ? 'running' : 'live';
 }
 
+function troubleOf({ health }: NodeView): State[] {
+  return health === 'quarantined' || health === 'degraded' ? [health] : [];
+}
+
 function wordsOf(node: NodeView): (string | undefined)[] {
   const { name, rack, leaf, gpuCount, gpuModel, driver, latest, simulated, replayed } = node;
-  const shown = [latest?.verdict ?? 'untested', contactOf(node)] as const;
+  const shown = [latest?.verdict ?? 'untested', contactOf(node), ...troubleOf(node)] as const;
   const tag = replayed ? 'replayed' : simulated ? 'simulated' : undefined;
   const gpus = gpuCount > 0 ? `${gpuCount} × ${gpuModel}` : 'none';
   return [name, rack, leaf, gpus, driver, latest?.plan, tag, ...shown.map((state) => states[state].text)];

@@ -1,6 +1,7 @@
 import { formatDuration } from '../../format.js';
 import type { Subject } from '../../model/subject.js';
 import { describeSubject } from '../../model/subject.js';
+import { atOnce, type Sliced } from '../../sliced.js';
 import { findingOf } from '../context.js';
 import type { Columns, Frame, GaugedNode, TelemetryNode } from './gauges.js';
 import { acceptLevel, durationOf, readCount, readLevel, restartLevel, startLevel } from './gauges.js';
@@ -59,12 +60,17 @@ export class TelemetryEvaluator {
 
   /** Compares GPUs with their peers under each rule whose window is over. After the last frame, all are. */
   comparePeers(nowMs: number, isFinal = false): void {
+    atOnce(this.comparingPeers(nowMs, isFinal));
+  }
+
+  /** The same, for a live fleet. Frames may be taken between its slices. */
+  *comparingPeers(nowMs: number, isFinal = false): Sliced<void> {
     for (const rule of this.rules) {
       if (rule.reading.compare !== 'siblings' && rule.reading.compare !== 'fleet') continue;
       const startMs = this.windowStartsMs.get(rule) ?? nowMs;
       const isOver = isFinal || nowMs - startMs >= windowSecondsOf(rule, 'mean') * 1000;
       this.windowStartsMs.set(rule, isOver ? nowMs : startMs);
-      if (isOver) judgeMeans(rule, this.nodes.values(), isFinal);
+      if (isOver) yield* judgeMeans(rule, this.nodes.values(), isFinal);
     }
   }
 

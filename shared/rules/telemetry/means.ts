@@ -3,8 +3,10 @@
 import { isLevelOutlier } from '../../analysis/levels.js';
 import { median } from '../../analysis/statistics.js';
 import { metrics } from '../../catalogue.js';
+import { chunked } from '../../collections.js';
 import { formatValue } from '../../format.js';
 import type { Finding } from '../../model/finding.js';
+import type { Sliced } from '../../sliced.js';
 import { withNote } from '../context.js';
 import { judgeByPeers } from '../measurement.js';
 import type { Cohort, Observation } from '../peers.js';
@@ -13,6 +15,7 @@ import type { Frame, GaugedNode, TelemetryNode } from './gauges.js';
 import { durationOf, isUnderLoad } from './gauges.js';
 import type { Gauge, TelemetryRule } from './layout.js';
 
+const MEANS_PER_TURN = 1000;
 /** For one window. A finding also has to last, so this is not the chance of a false one. */
 const FALSE_ALARM_BUDGET = 0.001;
 const MIN_READINGS = 3;
@@ -135,9 +138,12 @@ function judgeSiblings(cohort: Cohort<Mean>): void {
   }
 }
 
-function judgeFleet(cohort: Cohort<Mean>): void {
+function* judgeFleet(cohort: Cohort<Mean>): Sliced<void> {
+  yield;
   const adjusted = cohort.metric.unit === 'celsius' ? atLikePower(cohort.members) : cohort.members;
+  yield;
   const peers = summarizeCohort({ ...cohort, members: adjusted }, FALSE_ALARM_BUDGET);
+  yield;
   if (peers.peers !== 'level' || !isCompared(peers)) return;
   const slotOffsets = peers.slotOffsets && new Map(Object.entries(peers.slotOffsets));
   cohort.members.forEach((mean, index) => {
@@ -182,7 +188,7 @@ function settle(rule: TelemetryRule, { node, gauged, gauge, measurement, seconds
 }
 
 /** Ends the rule's window on all nodes. `isFinal` says that no more samples will come. */
-export function judgeMeans(rule: TelemetryRule, nodes: Iterable<GaugedNode>, isFinal: boolean): void {
+export function* judgeMeans(rule: TelemetryRule, nodes: Iterable<GaugedNode>, isFinal: boolean): Sliced<void> {
   const all: Mean[] = [];
   for (const gauged of nodes) {
     const gauges = gauged.layout.means.get(rule) ?? [];
@@ -198,9 +204,13 @@ export function judgeMeans(rule: TelemetryRule, nodes: Iterable<GaugedNode>, isF
       const needed = cohort.metric.unit === 'celsius' ? ofMetric * MIN_SHARE_OF_NODE : 0;
       if (cohort.members.length >= Math.max(MIN_SIBLINGS, needed)) judgeSiblings(allowingForNoise(rule, cohort));
     }
+    yield;
   }
   const cohorts: Cohort<Mean>[] = [];
   for (const mean of rule.reading.compare === 'fleet' ? all : []) addToCohort(cohorts, rule, mean);
-  for (const cohort of cohorts) judgeFleet(cohort);
-  for (const mean of all) settle(rule, mean);
+  for (const cohort of cohorts) yield* judgeFleet(cohort);
+  for (const some of chunked(all, MEANS_PER_TURN)) {
+    for (const mean of some) settle(rule, mean);
+    yield;
+  }
 }

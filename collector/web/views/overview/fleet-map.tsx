@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import { PEER_EFFECT } from '../../../../shared/analysis/direction.js';
-import type { FleetMetrics, FleetValues, MapNode } from '../../../../shared/api/dashboard-views.js';
+import type { FleetMetrics, FleetValues, MapNode, MapState } from '../../../../shared/api/dashboard-views.js';
 import { isMetricName, metrics } from '../../../../shared/catalogue.js';
 import { compareNames, groupBy } from '../../../../shared/collections.js';
 import type { MetricDefinition } from '../../../../shared/model/metrics.js';
@@ -10,18 +10,35 @@ import { Legend, states } from '../../../ui/status.js';
 import { metricTitle, unitOf, valueText } from '../../../ui/wording.js';
 import { Choice, type Option, Options, Problem } from '../../parts/page.js';
 import { moveFocus } from '../../parts/roving-focus.js';
-import { nodeAddress, useQuery, withQuery } from '../../state/address.js';
+import { address, nodeAddress, useQuery, withQuery } from '../../state/address.js';
 import { useResource } from '../../state/resources.js';
+import { useShared } from '../../state/shared-value.js';
 
 export const MAX_NAMED = 96;
 const MAX_ROOMY = 768;
+/** Past this many nodes, a cell stands for a rack. */
+const MAX_SINGLE = 2500;
 const NO_PARTITION = 'in no partition';
+const NO_RACK = 'No rack';
+const URGENCY: Record<MapState, number> = {
+  fail: 9,
+  quarantined: 8,
+  incomplete: 7,
+  degraded: 6,
+  expected: 5,
+  maintenance: 4,
+  running: 3,
+  queued: 2,
+  untested: 1,
+  pass: 0,
+};
 const SHADES = [0, 1, 2, 3, 4];
 
 interface Shading {
   /** From the best value to the worst. */
   ends: [string, string];
-  of(node: string): { shade: number; text: string } | undefined;
+  /** `gap` is how far the value lies from the best. */
+  of(node: string): { gap: number; shade: number; text: string } | undefined;
 }
 
 function shadingOf(metric: string, { values }: FleetValues): Shading {
@@ -39,24 +56,30 @@ function shadingOf(metric: string, { values }: FleetValues): Shading {
     of(node) {
       const value = byNode.get(node);
       if (value === undefined) return undefined;
-      const shade = Math.min(SHADES.length - 1, Math.floor((Math.abs(value - best) / width) * SHADES.length));
-      return { shade, text: valueText(value, unit) };
+      const gap = Math.abs(value - best);
+      const shade = Math.min(SHADES.length - 1, Math.floor((gap / width) * SHADES.length));
+      return { gap, shade, text: valueText(value, unit) };
     },
   };
+}
+
+function isSilent({ contact, state }: MapNode): boolean {
+  return contact !== 'live' && state !== 'expected';
 }
 
 function Cell(props: { node: MapNode; isNamed: boolean; isFirst: boolean; shading?: Shading }): VNode {
   const { node, isNamed, isFirst, shading } = props;
   const { tone, text } = states[node.state];
   const value = shading?.of(node.name);
-  const isSilent = node.contact !== 'live' && node.state !== 'expected';
-  const detail = [shading ? (value?.text ?? 'No value') : text, isSilent && node.contact].filter(Boolean).join(', ');
+  const detail = [shading ? (value?.text ?? 'No value') : text, isSilent(node) && node.contact]
+    .filter(Boolean)
+    .join(', ');
   const colouring = !shading ? `status ${tone}` : value ? `shade-${value.shade}` : 'status none';
   const label = `${node.name} ${detail}${node.simulated ? `, ${node.replayed ? 'replayed' : 'simulated'}` : ''}`;
   return (
     <a
       href={nodeAddress(node.name)}
-      class={`cell ${colouring}${isSilent ? ' silent' : ''}`}
+      class={`cell ${colouring}${isSilent(node) ? ' silent' : ''}`}
       title={node.quarantine ? `${label}. ${node.quarantine}` : label}
       aria-label={label}
       tabIndex={isFirst ? 0 : -1}
@@ -114,6 +137,93 @@ function byDomain(nodes: MapNode[]): [domain: string, nodes: MapNode[]][] {
   );
 }
 
+function byRack(nodes: MapNode[]): [rack: string, nodes: MapNode[]][] {
+  return [...groupBy(nodes, ({ rack }) => rack ?? '')].sort(([left], [right]) => compareNames(left, right));
+}
+
+interface MapProps {
+  nodes: MapNode[];
+  shading?: Shading;
+}
+
+function NodeMap({ nodes, shading }: MapProps): VNode {
+  const isNamed = nodes.length <= MAX_NAMED;
+  return (
+    <nav
+      class={isNamed ? 'racks named' : nodes.length > MAX_ROOMY ? 'racks dense' : 'racks'}
+      aria-label="Nodes by rack; arrow keys move"
+      onKeyDown={moveFocus}
+    >
+      {byRack(nodes).map(([rack, own], rackPlace) => (
+        <div key={rack} class={own.length > 64 ? 'rack wide' : 'rack'}>
+          <h3 title={rack}>{rack || NO_RACK}</h3>
+          {byDomain(own).map(([domain, members], domainPlace) => (
+            <div key={domain} class={domain ? 'domain' : undefined}>
+              {domain && <h4 title={domain}>NVLink {shortDomainName(domain)}</h4>}
+              <div class="cells">
+                {members.map((node, place) => (
+                  <Cell
+                    key={node.name}
+                    node={node}
+                    isNamed={isNamed}
+                    shading={shading}
+                    isFirst={rackPlace + domainPlace + place === 0}
+                  />
+                ))}
+              </div>
+            </div>
+          ))}
+        </div>
+      ))}
+    </nav>
+  );
+}
+
+function summaryOf(own: MapNode[], shading?: Shading): { colouring: string; detail: string } {
+  if (shading) {
+    const [worst] = own.flatMap(({ name }) => shading.of(name) ?? []).sort((left, right) => right.gap - left.gap);
+    return { colouring: worst ? `shade-${worst.shade}` : 'status none', detail: worst?.text ?? 'No value' };
+  }
+  const counts = [...groupBy(own, ({ state }) => state)].sort(([left], [right]) => URGENCY[right] - URGENCY[left]);
+  return {
+    colouring: `status ${states[counts[0]?.[0] ?? 'untested'].tone}`,
+    detail: counts.map(([state, { length }]) => `${length} ${states[state].text.toLowerCase()}`).join(', '),
+  };
+}
+
+/** For a fleet whose nodes would not fit on a screen. Choosing a rack shows its nodes. */
+function RackMap({ nodes, shading }: MapProps): VNode {
+  const query = Object.fromEntries(useShared(address).searchParams);
+  const chosen = query.rack;
+  const racks = byRack(nodes).map(([rack, own]) => [rack || NO_RACK, own] as const);
+  const shown = racks.find(([rack]) => rack === chosen)?.[1];
+  return (
+    <>
+      <nav class="racks dense whole" aria-label="Racks; arrow keys move" onKeyDown={moveFocus}>
+        <div class="cells">
+          {racks.map(([rack, own], place) => {
+            const { colouring, detail } = summaryOf(own, shading);
+            const label = `${rack}: ${detail}`;
+            return (
+              <a
+                key={rack}
+                href={withQuery('/', { ...query, rack })}
+                class={`cell ${colouring}${own.some(isSilent) ? ' silent' : ''}`}
+                title={label}
+                aria-current={rack === chosen || undefined}
+                tabIndex={place === 0 ? 0 : -1}
+              >
+                <span class="unseen">{label}</span>
+              </a>
+            );
+          })}
+        </div>
+      </nav>
+      {shown && <NodeMap nodes={shown} shading={shading} />}
+    </>
+  );
+}
+
 export function FleetMap({ nodes }: { nodes: MapNode[] }): VNode {
   const [colour, setColour] = useQuery('colour');
   const [source, metric] = colour.split(':');
@@ -123,48 +233,22 @@ export function FleetMap({ nodes }: { nodes: MapNode[] }): VNode {
     { minIntervalMs: 3000 },
   );
   const shading = metric && data ? shadingOf(metric, data) : undefined;
-  const racks = [...groupBy(nodes, ({ rack }) => rack ?? '')].sort(([left], [right]) => compareNames(left, right));
-  const isNamed = nodes.length <= MAX_NAMED;
+  const isByRack = nodes.length > MAX_SINGLE && nodes.some(({ rack }) => rack);
+  const placing = nodes.some(({ tray }) => tray) ? 'by rack and NVLink domain' : 'by rack';
   return (
     <Panel
       title="Fleet"
-      note={nodes.some(({ tray }) => tray) ? 'by rack and NVLink domain' : 'by rack'}
+      note={isByRack ? 'a cell for each rack, in the colour of its worst node' : placing}
       tools={<ColourChoice value={colour} onChange={setColour} />}
     >
       {error && !data && <Problem>{error}</Problem>}
-      <nav
-        class={isNamed ? 'racks named' : nodes.length > MAX_ROOMY ? 'racks dense' : 'racks'}
-        aria-label="Nodes by rack; arrow keys move"
-        onKeyDown={moveFocus}
-      >
-        {racks.map(([rack, own], rackPlace) => (
-          <div key={rack} class={own.length > 64 ? 'rack wide' : 'rack'}>
-            <h3 title={rack}>{rack || 'No rack'}</h3>
-            {byDomain(own).map(([domain, members], domainPlace) => (
-              <div key={domain} class={domain ? 'domain' : undefined}>
-                {domain && <h4 title={domain}>NVLink {shortDomainName(domain)}</h4>}
-                <div class="cells">
-                  {members.map((node, place) => (
-                    <Cell
-                      key={node.name}
-                      node={node}
-                      isNamed={isNamed}
-                      shading={shading}
-                      isFirst={rackPlace + domainPlace + place === 0}
-                    />
-                  ))}
-                </div>
-              </div>
-            ))}
-          </div>
-        ))}
-      </nav>
+      {isByRack ? <RackMap nodes={nodes} shading={shading} /> : <NodeMap nodes={nodes} shading={shading} />}
       {shading ? (
         data?.values.length !== 0 && <Scale {...shading} />
       ) : (
         <Legend shown={[...groupBy(nodes, ({ state }) => state)].map(([state, own]) => [state, own.length])} />
       )}
-      {!isNamed && nodes.some(({ contact }) => contact !== 'live') && (
+      {nodes.length > MAX_NAMED && nodes.some(({ contact }) => contact !== 'live') && (
         <p class="legend quiet">
           <i class="cell silent" /> Dashed: offline, or its telemetry is stale
         </p>

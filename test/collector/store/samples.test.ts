@@ -74,6 +74,21 @@ test("a slow series' latest value is carried for two minutes, and no longer", (t
   assert.deepEqual(latestAfter(14), [149, Number.NaN]);
 });
 
+test('latest values that the monitor has decoded are not decoded again, and a late block changes none', (t) => {
+  const { samples, ingest } = openSamples(t);
+  const add = (n) => {
+    ingest.append([
+      { nodeId: 'n', epoch: 1, sequence: n + 1, backlog: false, body: encodeBlock(blockOf(n), dictionary) },
+    ]);
+    return [...samples.blocks('n', { fromMs: n * 10_000, toMs: n * 10_000 })][0];
+  };
+  const first = add(0);
+  assert.deepEqual([...samples.latest('n').values], [9, 60]);
+  samples.newest.noteValues('n', add(1), new Float64Array(20).fill(7));
+  samples.newest.noteValues('n', first, first.values());
+  assert.deepEqual([...samples.latest('n').values], [7, 7]);
+});
+
 test('expiry leaves rollups with their peaks, the pinned minutes in full, and every result', async (t) => {
   const { addDay, retain, power, samples, stores, rawDays, logger } = openSamples(t);
   stores.results.add(resultOf('n', 'old'));

@@ -1,6 +1,9 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
+import { startHttpServer } from '../../../collector/api/http-server.js';
+import { bareCollector } from '../../support/bare-collector.js';
 import { openPage, seriousViolations, settled, startBrowser } from '../../support/browser.js';
+import { inventoryOf } from '../../support/sample-data.js';
 import { planOf, servedFleet } from '../../support/served-fleet.js';
 
 test("the overview draws each rack's trays by NVLink domain", async (t) => {
@@ -27,4 +30,26 @@ test("the overview draws each rack's trays by NVLink domain", async (t) => {
     ['rack-02', 'NVLink clique 32766', 3, 0],
   ]);
   assert.deepEqual([await seriousViolations(page), problems], [[], []]);
+});
+
+test('a large fleet has a cell for each rack, which opens its nodes, and the node list finds those in quarantine', async (t) => {
+  const [browser, collector] = await Promise.all([startBrowser(), bareCollector()]);
+  const server = await startHttpServer(collector);
+  t.after(() => Promise.all([browser.close(), server.close()]).then(() => collector.close()));
+  const { store, monitor } = collector;
+  store.commit(() => {
+    for (let place = 0; place < 2600; place++)
+      store.nodes.save(`id-${place}`, { ...inventoryOf(`n${place}`), rack: `r${Math.floor(place / 20)}` }, Date.now());
+  });
+  const { page, problems } = await openPage(browser, server.url);
+  await page.goto('/');
+  await page.getByRole('link', { name: 'r7: 20 untested' }).waitFor();
+  store.commit(() => monitor.records.apply('id-143', { type: 'fault', reason: 'It smokes.', atMs: Date.now() }));
+  await page.getByRole('link', { name: 'r7: 1 quarantined, 19 untested' }).click();
+  await page.getByRole('link', { name: 'n143 Quarantined' }).waitFor();
+  assert.deepEqual([await page.locator('.racks a').count(), await page.locator('.racks .fail').count()], [150, 2]);
+  assert.deepEqual(await seriousViolations(page), []);
+  await page.goto('/nodes?search=quarantined');
+  await page.getByRole('heading', { name: '1 node' }).waitFor();
+  assert.deepEqual([await page.locator('tbody a').allTextContents(), problems], [['n143'], []]);
 });

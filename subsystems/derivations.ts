@@ -16,7 +16,7 @@ export type Output = OutputRef & { text: string };
 /** A number where a tool printed it. */
 type Printed = Derivation['marks'][number] & { value: number };
 
-/** One way that the outputs may have given a value. It is believed only if it gives that very value. */
+/** One way in which a value may have been computed from the outputs. It is accepted only if it reproduces the value. */
 interface Candidate {
   value: number;
   from: Printed[];
@@ -26,8 +26,8 @@ interface Candidate {
 type Tracer = (measurement: Measurement, outputs: Output[]) => Candidate[];
 
 const MAX_MARKS = 2000;
-/** Fewer digits than these turn up in any output by chance. */
-const TELLING_DIGITS = 4;
+/** A number with fewer digits could match any output by chance. */
+const MIN_DIGITS = 4;
 
 /** The pattern ends with the number, which is its first group. */
 function printedIn({ sha256, text }: Output, pattern: RegExp, offset = 0): Printed[] {
@@ -180,7 +180,7 @@ const verbatim: Tracer = (measurement, outputs) => {
     .toSorted((left, right) => isNamed(right) - isNamed(left))
     .flatMap((output) => {
       const numbers = printedIn(output, /(?<![\w.-])(-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)/g).filter(
-        (one) => output.text.slice(one.start, one.end).replace(/^[-0.]+|\./g, '').length >= TELLING_DIGITS,
+        (one) => output.text.slice(one.start, one.end).replace(/^[-0.]+|\./g, '').length >= MIN_DIGITS,
       );
       return units.flatMap(([factor, name]) => {
         const from = numbers.filter((one) => isSame(one.value * factor, value));
@@ -193,7 +193,7 @@ const verbatim: Tracer = (measurement, outputs) => {
 
 const TRACERS = new Map(Object.entries({ nvbandwidth, 'nccl-tests': ncclTests, perftest, fio, iperf3 }));
 
-/** Works a value out again from one node's outputs. Gives nothing unless they lead to exactly that value. */
+/** Recomputes a value from one node's raw outputs. Returns nothing unless they give exactly that value. */
 export function traceValue(measurement: Measurement, outputs: Output[]): Derivation | undefined {
   const trace = TRACERS.get(measurement.conditions.tool ?? '');
   const isIt = ({ value, from }: Candidate): boolean => from.length > 0 && isSame(value, measurement.value);
@@ -203,7 +203,7 @@ export function traceValue(measurement: Measurement, outputs: Output[]): Derivat
   );
 }
 
-/** All that can be said of a value that no output leads to. */
+/** The explanation for a value that cannot be traced to any output. */
 export function untraced(measurement: Measurement): Derivation {
   const how =
     describeRepeats(measurement) ?? "From the driver, the kernel or telemetry, or worked out from a tool's numbers";

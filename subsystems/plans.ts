@@ -13,12 +13,15 @@ const MAX_BURN_SEGMENT_SECONDS = 12 * 3600;
 const plain = (...ids: string[]): Entry[] => ids.map((check) => ({ check }));
 const each = (parameters: Entry['parameters'], ...ids: string[]): Entry[] =>
   ids.map((check) => ({ check, parameters }));
-/** Cheap looks at the node as it is now, which no retest may carry over. */
+/** Quick checks of the node's present state, which every retest runs again. */
 const fresh = (...ids: string[]): Entry[] => ids.map((check) => ({ check, retest: 'always' }));
-/** These read what the wave's load brought out, so they come last, and prove nothing without that load. */
+/** These checks read the errors that the burn provoked, so they come last and need the burn. */
 const afterLoad = (...ids: string[]): Entry[] =>
   ids.map((check) => ({ check, retest: 'always', needs: ['burn.sustained'] }));
-/** For plans that must be of use without root or the host. Those that accept a node leave nothing unseen. */
+/**
+ * Lists what cannot be read, instead of ending incomplete. It is for plans that must work without root, or in a
+ * container.
+ */
 const listingUnseen = (...entries: Entry[]): Entry[] =>
   entries.map((entry) => ({ ...entry, parameters: { ...entry.parameters, unseen: 'listed' } }));
 /** Like `listingUnseen`, but judged by the collector, so that it also holds for an agent that lacks the check or its parameters. */
@@ -85,7 +88,7 @@ const sharedStorage = plain(
   'storage.failover',
   'storage.dataloader',
 );
-/** Its rates are of all the traffic so far, so it follows the load. Agents of the first release do not have it. */
+/** Its error rates cover all traffic so far, so it runs after the load. Agents of the first release do not have it. */
 const linkQuality = whereSupported(...fresh('fabric.link-quality'));
 const errorsOverTheWave = [
   ...fresh('fabric.switches', 'ethernet.link', 'fabric.ports', 'nvlink.topology'),
@@ -94,7 +97,7 @@ const errorsOverTheWave = [
   ...afterLoad('gpu.ecc', 'gpu.xid', 'system.host-errors'),
 ];
 
-/** A long burn is cut into equal segments with full-scale collectives between, so that the fabric ages too. */
+/** A long burn is cut into equal segments with full-scale collectives between, so that the fabric is loaded too. */
 function burn(seconds: number): Entry[] {
   const count = Math.ceil(seconds / MAX_BURN_SEGMENT_SECONDS);
   const parameters = { duration: Math.ceil(seconds / count), hostLoad: 'required' };

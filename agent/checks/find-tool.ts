@@ -12,7 +12,7 @@ export function findTool(node: ToolContext, tool: string): Promise<string | unde
   return node.host.processes.find(toolProgram(node, tool));
 }
 
-/** Takes how to install each tool, by its name. */
+/** Returns a lack for each tool that is not installed. `fixes` says how to install each, by name. */
 export async function missingTools(node: ToolContext, fixes: Record<string, string>): Promise<Lacks> {
   const lacks = [];
   for (const [tool, fix] of Object.entries(fixes)) {

@@ -3,8 +3,8 @@ import type { GpuInfo } from '../../shared/model/inventory.js';
 import type { NodeContext } from './check-runner.js';
 
 /**
- * The GPUs that a CUDA program would get from this environment, in the order of `gpus`. Slurm without device cgroups
- * confines a job in no other way. What cannot be told for certain gives no GPU.
+ * The GPUs that a CUDA program would get from this environment, in the order of `gpus`. Without device cgroups, that
+ * is Slurm's only way to confine a job. An ambiguous list selects no GPU.
  */
 export function givenGpus(gpus: GpuInfo[], environment: Record<string, string | undefined>): GpuInfo[] {
   const { CUDA_VISIBLE_DEVICES: list, CUDA_DEVICE_ORDER: order } = environment;
@@ -36,7 +36,9 @@ export function describeLeftOut({ gpus, host }: Pick<NodeContext, 'gpus' | 'host
   return `CUDA_VISIBLE_DEVICES="${environment.CUDA_VISIBLE_DEVICES}" keeps load off GPU ${indices.join(', ')}.`;
 }
 
-/** The node as a check sees it. One that loads GPUs, or reads what a load left, has only those that were given. */
+/**
+ * The node as a check sees it. A check that loads GPUs, or reads a load's results, sees only the GPUs that were given.
+ */
 export function nodeSeenBy(descriptor: Pick<CheckDescriptor, 'load' | 'readsLoad'>, node: NodeContext): NodeContext {
   if (!node.mayLoadSomeGpus || (descriptor.load === 'none' && !descriptor.readsLoad)) return node;
   const gpus = givenGpus(node.gpus, node.host.processes.environment);

@@ -39,3 +39,17 @@ export async function gather<Payload extends Json>(
   context.report.incomplete('cut-short', `${absent.join(', ')} left the step.`);
   return undefined;
 }
+
+/**
+ * Runs `measure` on the first member alone, and gives its outcome to all. Where that one has left, the step is cut
+ * short.
+ */
+export async function runOnLeader<Outcome extends object>(
+  context: CheckContext<unknown>,
+  measure: () => Promise<Outcome>,
+): Promise<Outcome | undefined> {
+  const { members, rank } = context.step;
+  const [outcome] = await context.barrier('measured', JSON.parse(JSON.stringify(rank === 0 ? await measure() : {})));
+  if (!outcome) context.report.incomplete('cut-short', `The leader ${members[0]?.name} left the step.`);
+  return outcome ?? undefined;
+}

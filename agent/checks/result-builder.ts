@@ -59,7 +59,7 @@ export class ResultBuilder {
     this.result.notes.push(text);
   }
 
-  /** Something that could not be seen, which leaves the status as it is. */
+  /** Records something that could not be read. It does not change the status. */
   problem(text: string): void {
     if (!this.result.problems.includes(text)) this.result.problems.push(text);
   }

@@ -6,13 +6,19 @@ export interface Unseen {
 
 type Context = Pick<CheckContext<Unseen>, 'inventory' | 'parameters' | 'report'>;
 
-/** For what takes root or a newer driver. It is missing evidence, unless the plan only wants it listed. */
+/**
+ * Reports something that only root or a newer driver can read. It is missing evidence, unless the plan only wants it
+ * listed.
+ */
 export function reportUnseen({ parameters, report }: Context, problem: string): void {
   if (parameters.unseen === 'listed') report.problem(problem);
   else report.incomplete('unsupported', problem);
 }
 
-/** For what only a guest or a container has reason to lack. On bare metal it is missing evidence in any plan. */
+/**
+ * Reports something that a guest or a container may be unable to read. On bare metal it is missing evidence in any
+ * plan.
+ */
 export function reportUnseenHardware(context: Context, problem: string): void {
   if (context.inventory.environment === 'bare-metal') context.report.incomplete('unsupported', problem);
   else reportUnseen(context, problem);

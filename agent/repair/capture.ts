@@ -5,11 +5,11 @@ import type { Labels } from '../../shared/model/measurement.js';
 import { withTimeout } from '../../shared/time/clock.js';
 import type { NodeContext } from '../checks/check-runner.js';
 import { startTool, type ToolContext } from '../checks/find-tool.js';
+import { redactSecrets } from '../checks/redact-secrets.js';
 import { type Command, combinedOutput, type ProcessOutcome } from '../host/processes.js';
-import { redactSecrets } from '../steps/step-tools.js';
 import type { Captured, CaptureLimits, CaptureSource } from '../telemetry/source.js';
 
-/** For a killed tool to go, and for its file to be read. */
+/** Extra time for a killed tool to exit, and for its file to be read. */
 const GRACE_MS = 30_000;
 
 export function problemOf({ ending, exitCode }: ProcessOutcome, deadlineMs: number): string | undefined {
@@ -20,7 +20,7 @@ export function problemOf({ ending, exitCode }: ProcessOutcome, deadlineMs: numb
     : `its tool ended with ${exitCode === undefined ? 'a signal' : `status ${exitCode}`}`;
 }
 
-/** A file of what a tool prints. */
+/** Captures a tool's output as a file. */
 export function printedBy(node: ToolContext, file: string, command: Command): CaptureSource {
   return {
     file,

@@ -8,19 +8,22 @@ import { type Cancel, sleep } from '../../shared/time/clock.js';
 import { MINUTE_MS } from '../../shared/units.js';
 import type { NodeContext } from '../checks/check-runner.js';
 import { startTool } from '../checks/find-tool.js';
+import { redactSecrets } from '../checks/redact-secrets.js';
 import { combinedOutput, type ProcessOutcome } from '../host/processes.js';
 import type { Outbox } from '../outbox.js';
-import { redactSecrets } from '../steps/step-tools.js';
 import type { NodeTelemetry } from '../telemetry/node-telemetry.js';
 import { ClearanceFile, type LogPosition } from '../uplink/clearance-file.js';
 import { capture } from './capture.js';
 
 const CAPTURED_KEY = 'captured';
 const REPAIR_KEY = 'repair';
-/** One fault often opens several findings, minutes apart. */
+/** Captures are spaced out, because one fault often opens several findings, minutes apart. */
 const BETWEEN_CAPTURES_MS = 10 * MINUTE_MS;
 const COMMAND_DEADLINE_MS = 5 * MINUTE_MS;
-/** A health check that happens to be reading the GPUs has the driver refuse a reset, for some seconds. */
+/**
+ * The driver refuses a reset while another program, such as a health check, is reading the GPUs. That passes in
+ * seconds.
+ */
 const IN_USE = /in use by another/i;
 const RESET_TRIES = 3;
 const RESET_RETRY_MS = 20_000;
@@ -33,9 +36,9 @@ interface Begun {
 
 interface LastCapture {
   request: string;
-  /** It left out what could disturb the job, so it is made again before a repair. */
+  /** The capture left out whatever could disturb the running job, so it is made again before a repair. */
   wasBesideJob?: boolean;
-  /** It may be what took the machine down, so it is tried only once more, with caution. */
+  /** The capture may be what took the machine down, so it is tried only once more, in safe mode. */
   isUnfinished?: boolean;
 }
 
@@ -68,7 +71,9 @@ export class Repairer {
     if (begun?.isResetting) this.end(begun.id, 'the agent stopped in the middle of it');
   }
 
-  /** An order counts only as it arrives: the collector repeats it each time that the scheduler confirms its hold. */
+  /**
+   * A repair order is acted on only when it arrives. The collector repeats it whenever the scheduler confirms its hold.
+   */
   take(assignment: Assignment): void {
     this.wanted = assignment;
     this.work(assignment.repair);

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { gpuSpecs } from '../../shared/catalogue.js';
 import { limits } from '../../shared/limits.js';
 import { durationSchema } from '../../shared/time/duration.js';
-import { environmentSchema, serviceUrlSchema } from './common.js';
+import { commandSchema, environmentSchema, serviceUrlSchema } from './common.js';
 import { repairSettings } from './repair.js';
 import { siteCheckSettings } from './site-checks.js';
 import { storageSettings } from './storage.js';
@@ -242,15 +242,14 @@ const fabricSettings = {
     .describe("The site's launcher, for collectives and other jobs across nodes"),
 };
 
-const argumentList = z.array(z.string().min(1));
-
-const section = z.strictObject({
+const workloadsSchema = z.strictObject({
   python: z
     .string()
     .regex(/^[^-=][^=]*$/, 'is not a program')
     .default('python3')
     .describe('A Python with PyTorch 2.6 or later; inside the container where there is one'),
-  container: argumentList
+  container: z
+    .array(z.string().min(1))
     .default([])
     .describe('The arguments that start a container. They must mount {programs} and {lease}, and name {image}'),
   image: z
@@ -269,8 +268,7 @@ const section = z.strictObject({
     .startsWith('/')
     .optional()
     .describe('A folder that all nodes share, in which training.recovery makes and removes one of its own'),
-  rebootHook: argumentList
-    .min(1)
+  rebootHook: commandSchema
     .optional()
     .describe('A command that reboots this node. Setting it lets training.recovery do so in a disruptive wave'),
   device: z
@@ -281,7 +279,7 @@ const section = z.strictObject({
 });
 
 const workloadSettings = {
-  workloads: section
+  workloads: workloadsSchema
     .superRefine(({ container, image }, context) => {
       const refuse = (key: string, message: string): void => context.addIssue({ code: 'custom', path: [key], message });
       if (container.length === 0) {

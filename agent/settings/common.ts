@@ -7,3 +7,6 @@ export const serviceUrlSchema = z
   .optional();
 
 export const environmentSchema = z.record(z.string().regex(/^[A-Za-z_]\w*$/), z.coerce.string()).default({});
+
+/** A program and its arguments. No shell reads them. */
+export const commandSchema = z.array(z.string().min(1)).min(1);

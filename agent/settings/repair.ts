@@ -2,8 +2,7 @@ import { z } from 'zod';
 import { repairActions } from '../../shared/model/repair.js';
 import { durationSchema } from '../../shared/time/duration.js';
 import { MIB } from '../../shared/units.js';
-
-const command = z.array(z.string().min(1)).min(1);
+import { commandSchema } from './common.js';
 
 export const repairSettings = {
   repair: z
@@ -13,10 +12,10 @@ export const repairSettings = {
         .default([])
         .describe('The repairs that the collector may order, once the scheduler holds this node and no job is left'),
       dryRun: z.boolean().default(false).describe('Only show and log what would be done'),
-      resetCommand: command
+      resetCommand: commandSchema
         .default(['nvidia-smi', '--gpu-reset'])
         .describe('Resets GPUs. `-i UUID,UUID` is added, unless all are to be reset'),
-      rebootCommand: command.default(['systemctl', 'reboot']).describe('Reboots this node'),
+      rebootCommand: commandSchema.default(['systemctl', 'reboot']).describe('Reboots this node'),
     })
     .prefault({})
     .describe('Repairs that need no person. All are off until `allow` names them'),

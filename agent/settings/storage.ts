@@ -1,12 +1,11 @@
 import { z } from 'zod';
 import { byteRateSchema, byteSizeSchema } from '../../shared/byte-size.js';
 import { durationSchema } from '../../shared/time/duration.js';
-import { serviceUrlSchema } from './common.js';
+import { commandSchema, serviceUrlSchema } from './common.js';
 import { isSharedKind, MAX_MOUNTS, mountKinds } from './mount-kinds.js';
 
 const name = z.string().regex(/^[A-Za-z][\w.-]{0,62}$/, 'is not a name of letters, digits, dots and dashes');
 const absolutePath = z.string().regex(/^\/[^\0\n]*$/, 'must be an absolute path');
-const commandLine = z.array(z.string().min(1)).min(1);
 
 const targetsSchema = z
   .strictObject({
@@ -71,11 +70,11 @@ const failoverSchema = z
   .strictObject({
     allow: z.boolean().default(false).describe('Whether a wave may take storage paths away from this node'),
     links: z.array(name).max(8).default([]).describe('Interfaces that may be taken down, one at a time'),
-    hook: commandLine
+    hook: commandSchema
       .optional()
       .describe('Cycles the controller whose name is added as its last argument, and ends once that one is back'),
     controllers: z.array(name).max(8).default([]).describe('The controllers that the hook may cycle'),
-    health: commandLine
+    health: commandSchema
       .optional()
       .describe('Exits with 0 while the storage is fully redundant. Needed where the node cannot see the paths'),
   })

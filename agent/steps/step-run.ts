@@ -22,7 +22,7 @@ interface BarrierOptions {
 
 /** A step's meeting points with its other members. */
 class Barriers {
-  /** All so far, so that a collector that restarts can release them again. */
+  /** Every arrival so far is kept, so that a collector that restarts can release the barriers again. */
   readonly arrivals: BarrierArrival[] = [];
   private readonly waiting = new Map<string, Waiter>();
   private released: BarrierRelease[];
@@ -65,7 +65,7 @@ interface Waiter {
 
 // Time for an ended check to report what it has and undo what it did.
 const WIND_DOWN_MS = 30_000;
-// The driver may list a process for a moment after it has gone.
+// A busy GPU is looked at again, because the driver may list a process for a moment after it has exited.
 const BUSY_RECHECKS = 3;
 const BUSY_RECHECK_MS = 2000;
 
@@ -144,7 +144,7 @@ export class StepRun {
     if (refusal) return this.report.incomplete(...refusal);
     if (this.load !== 'none' && settleMs > 0) await sleep(node.clock, settleMs, signal);
 
-    // Waiting for the others costs nothing, and the collector ends it if they never come.
+    // The wait for the other members does not count against the lease. The collector ends it if they never come.
     this.cancelLease?.();
     await this.barriers.meet(START_BARRIER);
     this.renewLease(step.leaseMs);

@@ -1,26 +1,9 @@
 import { formatDuration } from '../../shared/format.js';
-import { cleanOutput } from '../../shared/parsing/clean-output.js';
 import type { NodeContext, ToolOptions } from '../checks/check-runner.js';
 import { startTool, toolProgram } from '../checks/find-tool.js';
+import { cleanOutcome, redactSecrets } from '../checks/redact-secrets.js';
 import type { ResultBuilder } from '../checks/result-builder.js';
 import type { Command, ProcessOutcome, RunningProcess } from '../host/processes.js';
-
-const SECRET_WORDS = 'TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|API_?KEY|ACCESS_KEY|PRIVATE_KEY|JWT';
-const SECRET_NAME = new RegExp(`(?:^|_)(?:${SECRET_WORDS})(?:_|$)`, 'i');
-// Upper case only: tools print variables so, while "token=" in a log is usually a count.
-const SECRET_ASSIGNMENT = new RegExp(`((?:${SECRET_WORDS})(?:_[A-Z0-9_]{1,60})?(?:=|"\\s?:\\s?"))[^\\s",]+`, 'g');
-// A shorter value, such as "1" or "true", would be found all over innocent output.
-const MIN_SECRET_LENGTH = 8;
-
-/** Takes out of raw output the secrets of this environment, and any that a tool prints from another. */
-export function redactSecrets(text: string, environment: Record<string, string | undefined>): string {
-  let redacted = text.replace(SECRET_ASSIGNMENT, '$1[redacted]');
-  for (const [name, value = ''] of Object.entries(environment)) {
-    if (value.length >= MIN_SECRET_LENGTH && SECRET_NAME.test(name))
-      redacted = redacted.replaceAll(value, '[redacted]');
-  }
-  return redacted;
-}
 
 /** The processes of one step: their output becomes evidence, and none outlives the step. */
 export class StepTools {
@@ -41,8 +24,7 @@ export class StepTools {
         this.running.delete(running);
         this.keepEvidence([toolProgram(this.node, command.program), ...command.args], outcome);
         if (!tolerant) this.reportEnding(command.program, outcome, options.deadlineMs);
-        const clean = (text: string): string => cleanOutput(this.redacted(text));
-        return { ...outcome, stdout: clean(outcome.stdout), stderr: clean(outcome.stderr) };
+        return cleanOutcome(outcome, this.node.host.processes.environment);
       }),
     };
     this.running.add(running);

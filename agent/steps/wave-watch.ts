@@ -8,7 +8,7 @@ import type { CounterIncrease, WaveMemory } from '../checks/check-runner.js';
 import type { Outbox } from '../outbox.js';
 import type { ErrorCoverage, Frame, Telemetry } from '../telemetry/telemetry.js';
 
-/** A storm of errors must not become a storm of commits. */
+/** Saves are spaced out, so that a storm of errors does not cause a commit for every frame. */
 const FRAMES_BETWEEN_SAVES = 10;
 
 interface Counter {
@@ -101,7 +101,7 @@ interface WatchState {
   waveId: string;
   gpus: GpuInfo[];
   lapsesBefore: number;
-  /** The source of the error coverage when the wave began. */
+  /** Where errors were read from when the wave began. The name is part of the stored state. */
   firstSight?: ErrorCoverage['source'];
   events: NodeEvent[];
   values: Record<string, unknown>;

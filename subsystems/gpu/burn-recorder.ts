@@ -12,7 +12,7 @@ import { type ReadGpu, readingsOf } from './readings.js';
 
 const KEPT_SAMPLES = 1024;
 const FULL_UTILIZATION = 0.9;
-/** Clocks start high while the GPU is cold. */
+/** The first part of a burn is left out, because clocks start high while the GPU is cold. */
 const WARM_UP_SHARE = 0.1;
 const MIN_SAMPLES_FOR_TREND = 10;
 
@@ -37,7 +37,7 @@ interface Sample {
   watts?: number;
 }
 
-/** Plain JSON: the wave's memory keeps it. */
+/** This is stored in the wave's memory, so it must be plain JSON. */
 interface GpuBurnSummary {
   secondsByReason: Record<Reason, number>;
   peakCelsius?: number;
@@ -52,7 +52,7 @@ interface GpuBurnSummary {
     lowClockHertz: number;
     memoryClockHertz?: number;
     celsius: number;
-    /** From the last fifth but one to the last. */
+    /** How much warmer the last fifth of the burn was than the fifth before it. */
     riseCelsius?: number;
     watts?: number;
   };
@@ -78,13 +78,13 @@ export class GpuBurnRecord {
   private lastLoadedMs = 0;
   private lastMask = 0;
   private loadedFrames = 0;
-  /** Whole frames from the first under load: up to now, and up to the last under load. */
+  /** Complete frames since the first one under load: all so far, and those up to the latest one under load. */
   private framesSoFar = 0;
   private framesInSpan = 0;
 
   constructor(private readonly periodMs: number) {}
 
-  /** For an extra frame too, which counts for no coverage. */
+  /** Also takes the unscheduled frames before and after a burn, which do not count towards coverage. */
   addCounters(read: ReadGpu): void {
     for (const tally of this.tallies) {
       const count = tally.counter && read(tally.counter);
@@ -117,7 +117,7 @@ export class GpuBurnRecord {
     this.samples.add({ clockHertz, memoryClockHertz, celsius, watts });
   }
 
-  /** How many reasons other than the power cap it has met. */
+  /** How many throttle reasons other than the power cap have been seen. */
   get harmfulReasons(): number {
     return this.tallies.filter((one) => one.reason !== 'powerCap' && one.sampledFrames + one.countedSeconds > 0).length;
   }
@@ -159,7 +159,7 @@ export class GpuBurnRecord {
   }
 }
 
-/** The wave's burns so far, oldest first. */
+/** The key in the wave's memory for its burns so far, oldest first. */
 export const SEGMENTS_KEY = 'burn-segments';
 
 const BMC_METRICS = new Set<MetricName>([
@@ -208,7 +208,7 @@ export class BurnRecorder {
     this.earlier = context.wave.get<BurnSegment[]>(SEGMENTS_KEY) ?? [];
   }
 
-  /** `load` says whether it ran to its end. */
+  /** Records while `load` runs. `load` returns whether it ran to its end. */
   async record(load: () => Promise<boolean>): Promise<BurnSegment> {
     const { telemetry, signal } = this.context;
     this.addExtra(await telemetry.sampleNow());

@@ -16,5 +16,5 @@ export function pcieBytesPerSecond({ generation = 0, lanes }: Partial<GpuSpec['p
   return laneRate && lanes && laneRate * lanes;
 }
 
-/** In a wave's memory: the lanes that `gpu.pcie` has reported, by UUID. */
+/** The key in the wave's memory for the link widths that `gpu.pcie` has reported, by GPU UUID. */
 export const LANES_KEY = 'pcie-lanes';

@@ -32,7 +32,7 @@ export async function lacksForLoad(node: NodeContext, lacksTool: () => Promise<L
   ];
 }
 
-/** Names every GPU of the wave, and gives those that the driver can still open, as it describes them now. */
+/** Expects a value from every GPU that the wave began with, and returns those that the driver can still open. */
 export async function expectGpus(context: CheckContext<unknown>): Promise<GpuInfo[]> {
   const { gpus, report, telemetry } = context;
   report.expect(gpus.map(gpuSubject));
@@ -53,7 +53,7 @@ export function cudaEnvironment(gpus: GpuInfo[]): Record<string, string> {
 
 /** What one worker runs on. */
 export interface Device {
-  /** As the programs take it: a GPU's UUID, or cpu0. */
+  /** The name in the programs' `--devices` flag: a GPU's UUID, or cpu0. */
   name: string;
   subject: Subject;
   gpu?: GpuInfo;
@@ -66,7 +66,7 @@ export function devicesOf({ settings, gpus, nodeId }: NodeContext): Device[] {
   return names.map((name) => ({ name, subject: partSubject('component', nodeId, name) }));
 }
 
-/** Of the smallest GPU; `undefined` on the CPU, or where the driver does not say. */
+/** The memory of the smallest GPU. It is `undefined` on the CPU, or where the driver does not say. */
 export function deviceMemoryBytes(devices: Device[]): number | undefined {
   const sizes = devices.flatMap(({ gpu }) => gpu?.memoryBytes ?? []);
   return sizes.length > 0 ? Math.min(...sizes) : undefined;

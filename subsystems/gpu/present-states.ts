@@ -13,29 +13,29 @@ import type { ReadGpu } from './readings.js';
 import { readingsOf } from './readings.js';
 
 const INTERVAL_MS = 500;
-/** Where one reading takes seconds, as nvidia-smi's does, a state's time alone would allow too few. */
+/** A state is read at least this often, since one reading by nvidia-smi may use up its whole time. */
 const MIN_READINGS = 3;
 
-/** Something that a GPU shows without load. */
+/** A state of a GPU that can be read without loading it, such as a slowdown. */
 export interface PresentState {
   metric: MetricName;
-  /** How long it may take to pass by itself. Where absent, one reading decides. */
-  passesWithinMs?: number;
-  /** To every GPU, where absent. */
+  /** How long a bad reading may take to clear by itself. By default one reading decides. */
+  clearsWithinMs?: number;
+  /** By default the state applies to every GPU. */
   appliesTo?(gpu: GpuInfo): boolean;
-  /** The sampled metric of the same name, where absent. */
+  /** By default the sampled metric of the same name is read. */
   read?(read: ReadGpu): number | undefined;
-  /** What a healthy GPU shows. Zero where absent. */
+  /** What a healthy GPU shows. The default is zero. */
   expected?(gpu: GpuInfo): number | undefined;
   /** Each GPU must give a reading. Without this, only a GPU whose siblings give one must. */
-  isOwed?: boolean;
-  /** What the readings show, as it reads inside a sentence. */
+  isRequired?: boolean;
+  /** Names the cause, to complete the sentence "All readings show …". */
   cause?(read: ReadGpu): string;
-  /** Why it is too early to judge a state that lasts, if it is. */
+  /** Returns a reason if it is too early to judge a state that has not cleared. */
   tooEarly?(values: (number | undefined)[]): Promise<string | undefined>;
 }
 
-/** Measures each state on each GPU. One that can pass by itself is read again until it does, so a healthy node never waits. */
+/** Measures each state on each GPU. A bad reading that may clear is repeated, so only a suspect node waits. */
 export async function reportStates(
   context: CheckContext<Unseen>,
   gpus: GpuInfo[],
@@ -49,7 +49,7 @@ export async function reportStates(
     const own = gpus.filter((gpu) => state.appliesTo?.(gpu) ?? true);
     const readable = own.filter((gpu) => valueIn(first, state, gpu) !== undefined);
     const unread = own
-      .filter((gpu) => !readable.includes(gpu) && (readable.length > 0 || state.isOwed))
+      .filter((gpu) => !readable.includes(gpu) && (readable.length > 0 || state.isRequired))
       .map((gpu) => gpuSubject(gpu).label);
     if (unread.length > 0)
       reportUnseen(context, `The driver gave no reading on ${listNames(unread)} for: ${metrics[state.metric].title}.`);
@@ -60,11 +60,11 @@ export async function reportStates(
     const elapsedMs = frame.monotonicMs - first.monotonicMs;
     const waiting = [];
     for (const { state, gpu } of open) {
-      const { metric, passesWithinMs } = state;
+      const { metric, clearsWithinMs } = state;
       const [subject, value, expected] = [gpuSubject(gpu), valueIn(frame, state, gpu), state.expected?.(gpu)];
-      if (value === (expected ?? 0) || passesWithinMs === undefined) {
+      if (value === (expected ?? 0) || clearsWithinMs === undefined) {
         report.measure({ metric, subject, value: value as number, expected });
-      } else if (elapsedMs < passesWithinMs || readings < MIN_READINGS) waiting.push({ state, gpu });
+      } else if (elapsedMs < clearsWithinMs || readings < MIN_READINGS) waiting.push({ state, gpu });
       else if (value === undefined) {
         // A missing reading does not show that the state has passed.
         report.incomplete('unsupported', `${subject.label} stopped giving readings for: ${metrics[metric].title}.`);
@@ -86,7 +86,7 @@ export async function reportStates(
 /** How long after a boot NVLinks may rightly be down, and their fabric not joined. The live rules wait as long. */
 const SETTLING_SECONDS = 300;
 
-/** Why it is too early to judge a node on which no GPU has its NVLinks yet, if it is. */
+/** For a node whose NVLinks are not up: returns a reason if it booted too recently to be judged. */
 export async function nvlinkSettling({ host }: CheckContext<unknown>): Promise<string | undefined> {
   const seconds = Number.parseFloat((await host.files.read('/proc/uptime')) ?? '');
   if (!(seconds < SETTLING_SECONDS)) return undefined;

@@ -41,7 +41,7 @@ const COUNTERS = {
   nvlink_crc_errors: 'nvlink_crc_errors_total',
 } satisfies Partial<Record<MetricName, MetricName>>;
 
-/** Reports a counter's rise over the wave, where it has one, and that rise a minute as the metric `rate`. */
+/** Reports a counter's increase over the wave, if the GPU has that counter. With `rate`, also the increase per minute. */
 export function reportIncrease(
   report: ResultBuilder,
   counters: CounterIncrease[],
@@ -57,7 +57,7 @@ export function reportIncrease(
   return found;
 }
 
-/** What an idle GPU without a process holds. Absent where any of the three was not read. */
+/** The memory in use on a GPU that is idle and has no process. It is zero for a busy GPU. */
 export function unownedBytes(values: GpuSample['values']): number | undefined {
   const { gpu_processes: processes, gpu_utilization_ratio: utilization, gpu_memory_used_bytes: used } = values;
   if (processes === undefined || utilization === undefined) return undefined;

@@ -29,7 +29,7 @@ export function noneOf(
   return ruleOn(metric, { limits: [{ max: 0 }], error: true, ...what, ...rest });
 }
 
-/** What every check that copies data holds. */
+/** The rules of every check that copies data. */
 export const copyRules = {
   ...optionalWorkloadRules,
   corruption: noneOf('gpu_copy_faulty', 'Run gpu.memory-sweep and gpu.dcgm to find the GPU, and replace it.', {
@@ -48,12 +48,14 @@ type TelemetryInput = NonNullable<MeasurementInput['telemetry']>;
 /** The load condition of a rule on telemetry. PCIe links and clocks slow down at idle, by design. */
 export const BUSY = { utilization: 0.8 };
 
-/** For errors that a healthy part counts now and then. Outside a wave, only a storm of them is advice. */
+/**
+ * For errors that a healthy part has now and then. Outside a wave, only a storm of them opens a finding, which advises.
+ */
 export function errorStorm(counter: MetricName): TelemetryInput {
   return { metrics: [counter], limits: [{ max: 49 }], compare: 'baseline', effect: 'advise' };
 }
 
-/** For a link that is worse than it has been. Links come up slowly after a boot. */
+/** For a link that is worse than it was before. The rule waits, because links come up slowly after a boot. */
 export const LINK_DOWNGRADE: TelemetryInput = { limits: [{ minShare: 1 }], for: '5m' };
 
 /** For a state that is a fault until the GPU is reset. Agents of earlier releases do not measure these. */

@@ -8,7 +8,7 @@ import { switchTraysOf } from '../../shared/model/nvlink-domain.js';
 import type { CheckResult } from '../../shared/model/result.js';
 import type { Subject } from '../../shared/model/subject.js';
 
-/** One run over the trays of a domain, as far as they are judged on it. */
+/** One run over a domain. `nodeIds` has the trays whose verdicts rest on this run. */
 interface DomainRun {
   subject: Subject;
   nodeIds: string[];
@@ -40,9 +40,9 @@ function sizeOf({ conditions }: Measurement): number {
 }
 
 /**
- * Each domain's median of its trays' `measured` values. What is `expected` of it is the median of the wave's other
- * domains, of which the smaller has at least `minSizeShare` of the larger's trays. A retest runs only where something
- * failed, so it keeps what was expected before.
+ * Gives each domain the median of its trays' `measured` values, and expects the median of the wave's other domains.
+ * Two domains are compared only if the smaller has at least `minSizeShare` of the larger's trays. A retest has only
+ * domains that failed, so it keeps the first wave's expected value.
  */
 export function concludeRates(
   wave: WaveView<unknown>,

@@ -21,7 +21,7 @@ const XID_RECOVERY_CHANGED = 154;
 
 /** The driver has withdrawn its request for a recovery, as it does when the GPU is reset. */
 function isLifted({ kind, code, subject }: NodeEvent, at: number, events: NodeEvent[]): boolean {
-  // A request in plain words mostly names no GPU.
+  // A request that is not an Xid seldom names its GPU, so any GPU's withdrawal lifts it.
   const lifts = (later: NodeEvent): boolean =>
     later.code === XID_RECOVERY_CHANGED &&
     (later.subject.id === subject.id || subject.kind === 'node') &&

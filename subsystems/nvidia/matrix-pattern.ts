@@ -1,7 +1,7 @@
 import { median, quantile } from '../../shared/analysis/statistics.js';
 import type { Conditions, Labels } from '../../shared/model/measurement.js';
 
-/** What nvlink.matrix leaves in the wave's memory for nvlink.switch. */
+/** The key in the wave's memory under which nvlink.matrix leaves its rates for nvlink.switch. */
 export const MATRIX_KEY = 'nvlink-matrix';
 
 export interface PairRate {
@@ -18,7 +18,10 @@ export interface StoredMatrix {
 }
 
 export interface MatrixPattern {
-  /** The lower of a GPU's row and column, as a share of the node's best pairs. Empty where the fault is no one GPU's. */
+  /**
+   * The lower of a GPU's row and column, as a share of the node's best pairs. Empty if half of the GPUs or more are
+   * slow.
+   */
   shares: Map<string, number>;
   slowGpus: string[];
   unexplainedSlowPairs: number;

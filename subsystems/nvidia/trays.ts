@@ -7,7 +7,7 @@ import { declaresNoGpu } from '../gpu/needs.js';
 
 export const DECLARE_NO_DOMAIN = 'If its NVLink reaches no other node, set gpu.nvlinkDomain to false.';
 
-/** Several GB200s that say nothing of a rack are still taken for a tray, so that its silence is not a pass. */
+/** A node with several GB200s counts as a tray even if it reports no rack, so that a missing report cannot pass. */
 export function isNoTray(node: NodeContext): string | undefined {
   const { settings, gpus } = node;
   if (settings.gpu.nvlinkDomain === false) return 'The settings declare that NVLink reaches no other node.';
@@ -15,7 +15,7 @@ export function isNoTray(node: NodeContext): string | undefined {
   return declaresNoGpu(node) ?? (seemsTray || settings.gpu.nvlinkDomain ? undefined : 'NVLink reaches no other node.');
 }
 
-/** Every member's payload, where all are in one partition now. The groups were planned from an earlier look. */
+/** Returns every member's payload, if all are still in one partition. The group was planned from an earlier inventory. */
 export async function gatherTrays<Payload extends JsonObject>(
   context: CheckContext<unknown>,
   payload: Payload,

@@ -155,7 +155,7 @@ export const xidCatalogue = catalogueOf([
       162: 'power smoothing was switched on again',
     },
   ],
-  // The line's reader calls it fatal where the driver now asks for something.
+  // The kernel log's parser marks this Xid as fatal if the new action is anything but none.
   [{ ...information, unlessSeverity: 'fatal' }, { 154: 'the recovery action that the driver asks for has changed' }],
   [selfRepair, { 63: 'a memory row was marked for remapping', 160: 'a memory channel was marked for repair' }],
   [

@@ -13,7 +13,7 @@ const MAX_SENDERS = 200_000;
 /** An exception that lies further than this before the job's first sign of dying was caught, and the job went on. */
 const NEAR_LINES = 200;
 
-/** So many lines without an error, after a run was cut off, are those of the next run. */
+/** After a requeue, this many lines without an error mean that the next run has begun. */
 const RESTART_LINES = 50;
 
 const MAY_MATTER =
@@ -124,7 +124,7 @@ export class JobLogReader {
       const key = [kind, file, error.rank, error.task, error.host, more.isMaybeCaught].join('|');
       this.forgetEarlierRun(file, line);
       const end = this.endOf.get(file);
-      // Of exceptions that may have been caught, the last before the end is the one that was not.
+      // Among exceptions that may have been caught, only the last before the job's end can have ended it.
       if (!this.errors.has(key) || (more.isMaybeCaught && !end?.isDying)) this.errors.set(key, structuredClone(error));
       if (end && !more.isMaybeCaught && kind !== 'network') end.isDying = true;
     };
@@ -218,7 +218,7 @@ export class JobLogReader {
     this.failures.set(task, failure);
     if (text.includes('Root Cause (first observed failure)')) failure.isRootCause = true;
     const [, field, value = '', localRank = '0'] = FAILURE_FIELD.exec(text) ?? [];
-    // Of two summaries that are mixed, neither can be read.
+    // A second host means that two summaries are interleaved, and then neither is used.
     if (field === 'host') failure.host = failure.host === undefined ? detached(value) : '';
     if (field === 'rank') Object.assign(failure, { rank: Number(value), localRank: Number(localRank) });
     const { rank, host: failedHost, isRootCause } = failure;
@@ -255,7 +255,7 @@ export class JobLogReader {
     return ranks.every((rank) => this.hostOfTask.has(String(rank)));
   }
 
-  /** The ranks that hang print nothing, while all the others time out. */
+  /** Finds the ranks that hung: they print nothing, while all the others time out. */
   private findSilent(waitingRanks: ReadonlySet<number>, waiting: LogError | undefined): LogError | undefined {
     const silent = [...this.ranks].filter(([rank]) => !waitingRanks.has(rank));
     const [host, ...others] = unique(silent.map(([, one]) => one.host));

@@ -37,7 +37,7 @@ export function parameterCount({ layers, hidden, heads, keyValueHeads, feedForwa
   return layers * (attention + 3 * hidden * feedForward + 2 * hidden) + hidden + 2 * vocabulary * hidden;
 }
 
-/** Forward and backward. Looking up an embedding costs nothing, and recomputation earns nothing. */
+/** Counts the forward and backward passes. Embedding look-ups and recomputation are not counted. */
 export function flopsPerToken(shape: ModelShape, sequence: number): number {
   return 6 * (parameterCount(shape) - shape.vocabulary * shape.hidden) + 12 * shape.layers * shape.hidden * sequence;
 }

@@ -9,7 +9,7 @@ const STEP_BYTES = 16 * THREADS;
 const STEP_OPERATIONS = (THREADS / 32) * 32 * 2 * 16 * 16 * 8;
 const STEPS_A_DIGEST = 128;
 
-/** For each SM. Together they are many times the size of any cache. */
+/** Each SM reads a region of this size. Together the regions are many times larger than any cache. */
 const REGION_BYTES = 16 * MIB;
 
 /** BF16 products on random data that streams from memory. The SMs vote on every launch. */
@@ -43,7 +43,7 @@ export class MatrixLoad {
     }
   }
 
-  /** Of one launch. */
+  /** The floating-point operations of one launch. */
   get operations(): number {
     return this.device.smCount * this.digests * STEPS_A_DIGEST * STEP_OPERATIONS;
   }

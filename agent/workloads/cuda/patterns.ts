@@ -2,7 +2,7 @@ import type { Device, Kernel, Span } from './device.js';
 
 export const WORD_BYTES = 8;
 
-/** These two follow kernels/memory.cu. */
+/** These two must match kernels/memory.cu. */
 const patterns = ['zeros', 'checkerboard', 'address', 'walking-one', 'scrambled', 'bf16-values'] as const;
 export const LISTED_MISMATCHES = 64;
 

@@ -18,7 +18,7 @@ export class SmVote {
     return this.votes.address;
   }
 
-  /** Waits for the kernel. The digest is the one that all SMs gave, and another where any of them dissents. */
+  /** Waits for the kernel. If all SMs agree, the digest is theirs. If any dissents, it is a different one. */
   count(): { digest: string; dissentingSms: number[] } {
     const words = this.device.read(this.votes);
     const votes = Array.from({ length: this.device.smCount }, (_, block) => ({

@@ -7,7 +7,7 @@ export type Flags = Record<string, string | undefined>;
 /** What a worker tells the process that watches it. Each message shows that it is alive. */
 export type WorkerMessage = { record: JsonObject } | { phase: string; allowSeconds: number };
 
-/** Not stdout, to which the libraries may print. */
+/** The file descriptor for messages. It is not stdout, because the libraries may print there. */
 export const CHANNEL = 3;
 
 function send(message: WorkerMessage): void {

@@ -3,7 +3,7 @@ import { defineCheck } from '../../../shared/checks/descriptor.js';
 import { providedBy } from '../loads/providers.js';
 import { hungRule, optionalWorkloadRules } from '../workloads/rules.js';
 
-/** A fault that comes and goes may not show again in a run that is only as long as the first. */
+/** A second attempt runs this much longer, since an intermittent fault may not recur in a run of the same length. */
 export const SECOND_RUN_FACTOR = 4;
 
 export const gpuCorruption = defineCheck({
@@ -33,7 +33,7 @@ export const gpuCorruption = defineCheck({
   load: 'gpu',
   headline: ['same-bits'],
   rules: {
-    // Another image is no fault here: it votes apart.
+    // There is no rule on the image, because GPUs are compared only with those that ran the same software.
     device: optionalWorkloadRules.device,
     hung: hungRule,
     'same-bits': {

@@ -9,7 +9,7 @@ const RETURN: Advice = { action: "Run NVIDIA's field diagnostic and return the G
 const RESET = 'Reset the GPU (nvidia-smi -r) or reboot, then retest.';
 const REMAP = 'Reset the GPU so that the row is remapped, and burn it in again. Replace it if this recurs.';
 
-/** A GPU's past fails nothing, since remapping may have cured it. */
+/** Lifetime counts only advise, because row remapping may have cured the old errors. */
 function lifetime(metric: MetricName, max: number): RuleInput {
   const action = 'The GPU may keep working. Burn it in, and ask the vendor about it if the count goes on rising.';
   return ruleOn(metric, { optional: true, limits: [{ max }], effect: 'advise', telemetry: { asLevel: true }, action });
@@ -30,10 +30,7 @@ export const gpuEcc = defineCheck({
   rules: {
     uncorrected: noneOf(
       'gpu_ecc_uncorrected_errors',
-      {
-        action: REMAP,
-        remedy: 'reset-gpu',
-      },
+      { action: REMAP, remedy: 'reset-gpu' },
       { telemetry: { metrics: ['gpu_ecc_uncorrected_total'] } },
     ),
     corrected: ruleOn('gpu_ecc_corrected_errors', {

@@ -45,7 +45,7 @@ export const eccRunner = defineRunner({
       } else if (read('gpu_ecc_uncorrected_since_load') === undefined)
         reportUnseen(context, 'The ECC errors since the driver loaded cannot be read.');
       else if (read('gpu_sram_threshold_exceeded') === undefined)
-        reportUnseen(context, 'The SRAM error flag cannot be read. It takes root and a recent driver.');
+        reportUnseen(context, 'The SRAM error flag cannot be read. That needs root and a recent driver.');
     }
   },
 });

@@ -7,12 +7,14 @@ import { loadProviders } from './providers.js';
 
 type Provider<Able extends Capability = never> = LoadProvider & ProviderRunner & Pick<Loads, Able>;
 
-// They are loaded with this file, so that an agent never waits for a module while a simulated clock runs.
+// The runners are loaded with this file, so that an agent never waits for a module while a simulated clock runs.
 export const loadedProviders: readonly Provider[] = await Promise.all(
   loadProviders.map(async (provider) => ({ ...provider, ...(await provider.runner()) })),
 );
 
-/** In order of preference, but with the wanted one first, and then by the lowest `doubtOf`. */
+/**
+ * The providers with this capability: the wanted one first, then by the lowest `doubtOf`, then in order of preference.
+ */
 function candidates<Able extends Capability>(
   capability: Able,
   wanted?: string,
@@ -23,14 +25,16 @@ function candidates<Able extends Capability>(
     .sort((a, b) => Number(b.name === wanted) - Number(a.name === wanted) || doubtOf(a) - doubtOf(b));
 }
 
-/** A provider whose healthy rate on the model is published comes before one whose floor is derived, or absent. */
+/**
+ * Ranks a provider's floor for a model: 0 if published, 1 if derived, 2 if the provider is doubtful there, 3 if absent.
+ */
 function doubtAbout({ floors, doubtfulOn }: LoadProvider, rate: Rate, model: string): number {
   const floor = limitFor({ limits: floors[rate] ?? [] }, { conditions: { model } });
   if (!floor) return 3;
   return doubtfulOn?.includes(model) ? 2 : Number(floor.derived !== undefined);
 }
 
-/** Nothing where any provider can give this load. Otherwise one lack, which says what each of them needs. */
+/** Returns no lack if any provider can run this load. Otherwise it returns one, which says what each provider needs. */
 export async function lacksProvider(node: NodeContext, capability: Capability, rate?: Rate): Promise<Lacks> {
   let all: Lacks[number] | undefined;
   for (const { title, lacks } of candidates(capability)) {
@@ -56,7 +60,7 @@ function ranked<Able extends Capability>(
   return candidates(capability, wanted, rate && gpu && ((provider) => doubtAbout(provider, rate, gpuModelOf(gpu))));
 }
 
-/** Looks no further than the first that the node can use, since looking may start a process. */
+/** Stops at the first usable provider, because probing one may start a process. */
 async function firstUsable<Able extends Capability>(
   node: NodeContext,
   capability: Able,
@@ -67,7 +71,7 @@ async function firstUsable<Able extends Capability>(
   return undefined;
 }
 
-/** The name of the one that `chooseProvider` would give this node, if there is one. */
+/** The name of the provider that `chooseProvider` would pick on this node, if there is one. */
 export async function providerOf(node: NodeContext, capability: Capability, preference: Preference): Promise<string[]> {
   const provider = await firstUsable(node, capability, preference);
   return provider ? [provider.name] : [];
@@ -89,7 +93,7 @@ export async function usableProviders(context: CheckContext<unknown>, capability
   return (await allUsable(context, capability, context.step.provider)).map(({ name }) => name);
 }
 
-/** All that the node can use. Where the wanted one is among them, only that. */
+/** Every provider that the node can use, or only the wanted one if it is among them. */
 export async function everyProvider<Able extends Capability>(
   node: NodeContext,
   capability: Able,

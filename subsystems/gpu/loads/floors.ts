@@ -30,7 +30,7 @@ function floorsAt(rates: HealthyRates, share: number, derivedShare = share): Lim
   }));
 }
 
-/** The same for rates that all come from one other source. */
+/** Floors at `share` of rates that are all derived from one source. */
 export function derivedFloors(derived: string, share: number, rates: Partial<Record<GpuModelId, number>>): Limit[] {
   return Object.entries(rates).flatMap(([model, rate]) => floorsAt({ [model]: [rate, derived] }, share));
 }

@@ -65,7 +65,7 @@ const burn: OwnLoad<'burn'> = async (start, context, { seconds }) => {
   return { conditions: { ...conditions, parameters: 'bf16' }, complete, devices };
 };
 
-/** Far beyond any cache, and long enough that a launch's own cost is under 1%. */
+/** These sizes are far larger than any cache, and keep the overhead of a launch under 1%. */
 const COPY_BYTES = { hbm: 2048 * MIB, 'host-to-device': 256 * MIB, pair: 1024 * MIB };
 
 function pairSubject(nodeId: string, from: Device, to: Device): Subject {
@@ -159,7 +159,7 @@ const batteryCase = z.object({
   digests: z.array(word).min(1),
   dissentingSms: z.array(z.array(count)).optional(),
 });
-/** Enough for a GPU that is slow in FP64. */
+/** The time allowed for one repeat, which is enough for a GPU that is slow in FP64. */
 const BATTERY_REPEAT_MS = 10_000;
 
 const battery: OwnLoad<'battery'> = async (start, context, { seed, repeats }) => {

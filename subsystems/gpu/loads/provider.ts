@@ -9,7 +9,7 @@ type Load<Options, Outcome> = (context: CheckContext<unknown>, options: Options)
 /** What each GPU, or each ordered pair, reported. */
 type ByDevice<Result> = { conditions: Conditions; devices: (Result & { subject: Subject })[] };
 
-/** `wrongNote` says where, if that is known. */
+/** `wrongNote` names the SMs that erred, where they are known. */
 type WrongResults = { wrongResults: number; wrongNote?: string };
 
 /** `flops` has a value for each report. A worker that ran out of memory or was ended has not `died`. */
@@ -29,9 +29,9 @@ export interface CollectiveRun {
   busBytesPerSecond: number[];
   wrongValues?: number;
   labels?: Labels;
-  /** Why it broke off after it had begun. */
+  /** Why the collective broke off after it had begun. This fails the node. */
   failure?: string;
-  /** Why it shows nothing. */
+  /** Why the run gave no result. This makes the check incomplete. */
   problem?: string;
 }
 
@@ -48,7 +48,7 @@ export interface BatteryCase {
 }
 
 export interface BatteryOutcome extends ByDevice<{ cases: BatteryCase[]; finished: boolean }> {
-  /** All but the GPU's model that decides the bits, such as the versions of the driver and of the computations. */
+  /** The software that the results depend on, such as the versions of the driver and of the computations. */
   stack: string;
 }
 
@@ -96,11 +96,13 @@ export interface ProviderRunner extends Partial<Loads> {
   lacks(node: NodeContext, capability: Capability, rate?: Rate): Promise<Lacks>;
   /** For `doctor`, where looking for its tools by name would give the wrong answer. */
   isAbsent?(machine: Pick<NodeContext, 'host' | 'settings' | 'clock'>): Promise<boolean>;
-  /** Does what is slow about starting, before a load that must begin on time. Gives the seconds that a start took. */
+  /** Warms up before a load that must begin on time. Returns the seconds that a trial start took. */
   prepare?(context: CheckContext<unknown>): Promise<number>;
 }
 
-/** Something that can load GPUs. The collector reads this, so only `runner` may import what runs. */
+/**
+ * Something that can load GPUs. The collector loads this too, so the code that runs loads is imported only by `runner`.
+ */
 export interface LoadProvider {
   /** As in a measurement's `conditions.tool` and a plan's `provider`. */
   name: string;
@@ -109,7 +111,7 @@ export interface LoadProvider {
   tools: string[];
   source: string;
   capabilities: Capability[];
-  /** They hold only for what this provider measured. The first that matches applies. */
+  /** These floors apply only to values that this provider measured. The first that matches is used. */
   floors: Partial<Record<Rate, Limit[]>>;
   /** On these models any other provider with a floor is preferred. */
   doubtfulOn?: string[];

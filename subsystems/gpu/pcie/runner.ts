@@ -26,7 +26,7 @@ function olderHostGeneration({ settings, inventory, gpus }: CheckContext<unknown
   return gpus.every(({ maxPcieGeneration }) => maxPcieGeneration === older) ? older : undefined;
 }
 
-/** By the model, not the device: a slot that trained low also lowers the maximum that the device reports. */
+/** The model's specification decides, because a slot that trained low also lowers the maximum that the device reports. */
 function expectedLink(context: CheckContext<unknown>, gpu: GpuInfo): Partial<Link> {
   if (reachesHostOverC2c(gpu)) return {};
   const spec = gpuSpecOf(gpu.pciDeviceId);
@@ -45,7 +45,7 @@ function expectedRate(gpu: GpuInfo, { lanes, generation = 0 }: Partial<Link>): n
   return pcieBytesPerSecond({ lanes, generation: Math.min(generation, promised) });
 }
 
-/** An idle link slows down to save power, so only readings under load count, and of those the best. */
+/** An idle link slows down to save power, so this keeps the best reading under load. */
 function noteLinks(frame: Frame, gpus: GpuInfo[], links: Map<string, Link>): void {
   for (const gpu of gpus) {
     const read = readingsOf(frame, gpu);

@@ -12,7 +12,10 @@ import { pulseMetrics } from './metrics.js';
 /** Nodes whose rack is not known are pulsed this many at a time. */
 const NODES_OF_A_RACK = 8;
 
-/** So many turns share one step, and with it PyTorch's start. More would hold more nodes to one timetable. */
+/**
+ * This many turns share one step, so that PyTorch starts once for all of them. More would tie too many nodes to one
+ * timetable.
+ */
 const TURNS_A_STEP = 8;
 
 const parameters = z.strictObject({
@@ -63,7 +66,7 @@ function racksOf(nodes: WaveNode[]): WaveNode[][] {
   );
 }
 
-// These three are judged as conclusions, which leave out a node whose rack takes the blame.
+// The rules on power judge what `concludePulse` gives, which leaves a node out when its rack is to blame.
 const ofNodePower = { type: 'measurement', subject: 'node', optional: true, error: true } as const;
 
 export const pulse = defineCheck<PulseParameters>({
@@ -127,7 +130,7 @@ export const pulse = defineCheck<PulseParameters>({
     },
   },
   durationSeconds: (given) => stepSeconds(given, 1 + Math.max(0, ...given.turns)),
-  // In steps of one turn, which is what the entry's own parameters describe.
+  // The unit is a step with one turn, since that is what `durationSeconds` gives for the entry's own parameters.
   expectedRounds(given, nodeCount) {
     const turns = given.racks === 'all' ? 1 : Math.ceil(nodeCount / NODES_OF_A_RACK / given.racks);
     return (Math.ceil(turns / TURNS_A_STEP) * given.startup + turns * pulseSeconds(given)) / stepSeconds(given, 1);

@@ -10,7 +10,7 @@ import { declaresNoGpu, devicesOf } from '../needs.js';
 import { type PulseParameters, pulse, pulseCycles, pulseSeconds } from './check.js';
 import type { PowerReading } from './conclusions.js';
 
-/** Lower rails feed processors, whose voltage follows their load by design. */
+/** Rails under this voltage feed processors and follow their load by design, so they are not watched for sags. */
 const MIN_SUPPLY_VOLTS = 10;
 
 interface Braking {
@@ -49,7 +49,7 @@ class PowerWatch {
     return this.braking.has(subject.id);
   }
 
-  /** What could not be seen is left out. */
+  /** A sign that no sensor could show is left out. */
   readings(): PowerReading[] {
     return [this.brake(), this.supply(), this.sag()].filter((reading) => reading !== undefined);
   }
@@ -117,7 +117,9 @@ function secondsToOwnTurn({ parameters, step }: CheckContext<PulseParameters>): 
   return parameters.startup + (parameters.turns[step.rank] ?? 0) * pulseSeconds(parameters);
 }
 
-/** This node's first pulse, by the collector's clock. A member that never arrives holds nobody up. */
+/**
+ * Returns the time of this node's first pulse, by the collector's clock. A member that never arrives is not waited for.
+ */
 async function agreeOnStart(context: CheckContext<PulseParameters>, startSeconds: number): Promise<number> {
   // Where a start takes longer than the plan allows, all members wait for it.
   const delaySeconds = Math.max(0, START_MARGIN * startSeconds - context.parameters.startup);
@@ -155,7 +157,7 @@ function reportPower(context: CheckContext<PulseParameters>, watch: PowerWatch):
   if (!watch.sawBmc && context.settings.bmc !== 'none' && context.gpus.length > 0)
     report.incomplete(
       'unsupported',
-      'The BMC gave no reading, so a supply fault would go unseen. `bmc: none` declares no BMC.',
+      'The BMC gave no reading, so a supply fault would go unseen. If the node has no BMC, set `bmc: none`.',
     );
   else if (!power.some(({ metric }) => metric === 'pulse_voltage_sag_ratio'))
     report.note('No supply voltage could be read from a BMC, so a sag that set off no power brake would go unseen.');

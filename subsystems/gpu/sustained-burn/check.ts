@@ -8,9 +8,9 @@ import { noneOf, ruleOn } from '../rules.js';
 import { optionalWorkloadRules } from '../workloads/rules.js';
 import { concludeOverlap } from './burn-overlap.js';
 
-/** gpu-burn's timer runs while its workers start. */
+/** This is added to the burn, because gpu-burn's timer already runs while its workers start. */
 export const BURN_START_UP_SECONDS = 30;
-/** It waits this long for them to end. */
+/** gpu-burn waits this long for its workers to end. */
 const WIND_DOWN_SECONDS = 30;
 
 export const burnSustained = defineCheck({
@@ -63,7 +63,7 @@ export const burnSustained = defineCheck({
       action: 'Undo a locked memory clock (nvidia-smi -rmc, -rac). If it stays low, replace the GPU.',
       remedy: 'fix-setup',
     }),
-    // Only a GPU that names no reason for its clock has this value. Tensor work alone can cost a Hopper GPU 12%.
+    // Only a GPU that reports no throttle reason has this value. Tensor work alone can cost a Hopper GPU 12%.
     'sm-clock': ruleOn('burn_unthrottled_clock_hertz', {
       optional: true,
       limits: [{ minShare: 0.75 }],
@@ -74,7 +74,8 @@ export const burnSustained = defineCheck({
       optional: true,
       limits: [{ max: 0 }],
       effect: 'advise',
-      action: 'The burn did not test the GPU at its full clocks. Unless that is meant, run nvidia-smi -rgc and -rac.',
+      action:
+        'The burn did not test the GPU at its full clocks. Unless that is intended, run nvidia-smi -rgc and -rac.',
       remedy: 'fix-setup',
     }),
     host: noneOf('host_stress_failed', "Read stress-ng's output and the BMC's log, and test the CPUs and DIMMs.", {

@@ -41,7 +41,7 @@ function reportWorkers({ report, gpus }: Context, { conditions, complete, device
   }
 }
 
-/** Holds the clocks against what the device says of itself, which needs no peer and no known model. */
+/** Reports the clocks beside the device's own maximum, so that they can be judged without peers or a known model. */
 function reportClocks({ report }: Context, gpu: GpuInfo, segment: BurnSegment): void {
   const { loaded, secondsByReason } = segment.gpus[gpu.uuid] ?? {};
   if (!loaded || !secondsByReason) return;
@@ -116,7 +116,7 @@ export const burnSustainedRunner = defineRunner({
     const { report, parameters, step, telemetry, inventory } = context;
     const gpus = await expectGpus(context);
     const loadsHost = parameters.hostLoad !== 'off' && (await findTool(context, 'stress-ng')) !== undefined;
-    if (!loadsHost) report.note('CPUs and DRAM were not loaded during the burn; that takes stress-ng.');
+    if (!loadsHost) report.note('CPUs and DRAM were not loaded during the burn; that needs stress-ng.');
 
     // Racks start in turn, and telemetry can miss up to a period of the load at each end.
     const seconds = parameters.duration + BURN_START_UP_SECONDS + (step.rampTotalMs + 2 * telemetry.periodMs) / 1000;

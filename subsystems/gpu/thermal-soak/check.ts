@@ -13,7 +13,7 @@ export const throttleReasons = {
   hardwareSlowdown: 'hardware slowdown',
 } as const;
 
-/** Marks software thermal slowdown on a GPU that never came near its limit, which healthy GB200s count for seconds. */
+/** Labels software thermal slowdown on a GPU that never came near its limit. Healthy GB200s count some seconds of it. */
 export const WHILE_COOL = { heat: 'far from its limit' };
 
 export const NOMINAL_CELSIUS = 75;
@@ -188,7 +188,7 @@ export const burnThermalSoak = defineCheck({
     'power-supply': noneOf('power_supply_failed', 'Check its cord and feed, or replace the power supply.', sensor),
     sensors: noneOf(
       'bmc_sensors_critical',
-      'Find the sensor with ipmitool sdr elist or in the BMC, and mend its cause.',
+      'Find the sensor with ipmitool sdr elist or in the BMC, and fix its cause.',
       {
         subject: 'node',
         optional: true,

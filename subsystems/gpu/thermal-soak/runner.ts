@@ -43,27 +43,18 @@ function reportGpu(report: ResultBuilder, gpu: GpuInfo, segments: BurnSegment[])
   }
   if (loads.length === 0) return;
 
-  const mean = (pick: (load: (typeof loads)[number]) => number | undefined): number | undefined => {
-    const known = loads.filter((load) => pick(load) !== undefined);
-    const total = sum(known.map((load) => (pick(load) ?? 0) * load.seconds));
+  // The mean over the burns, weighted by their lengths.
+  const mean = (key: 'clockHertz' | 'watts' | 'celsius'): number | undefined => {
+    const known = loads.filter((load) => load[key] !== undefined);
+    const total = sum(known.map((load) => (load[key] ?? 0) * load.seconds));
     return known.length > 0 ? total / sum(known.map(({ seconds }) => seconds)) : undefined;
   };
   const cappedSeconds = sum(complete.map(({ secondsByReason }) => secondsByReason.powerCap));
   measure('burn_power_capped_ratio', Math.min(1, cappedSeconds / sum(loads.map(({ seconds }) => seconds))));
-  measure(
-    'burn_sm_clock_hertz',
-    mean(({ clockHertz }) => clockHertz),
-  );
+  measure('burn_sm_clock_hertz', mean('clockHertz'));
   measure('burn_clock_steadiness_ratio', Math.min(...loads.map((load) => load.lowClockHertz / load.clockHertz)));
-  measure(
-    'burn_power_watts',
-    mean(({ watts }) => watts),
-    { expected: gpu.powerLimitWatts },
-  );
-  measure(
-    'burn_temperature_celsius',
-    mean(({ celsius }) => celsius),
-  );
+  measure('burn_power_watts', mean('watts'), { expected: gpu.powerLimitWatts });
+  measure('burn_temperature_celsius', mean('celsius'));
   measure('burn_peak_temperature_celsius', peak);
   measure('burn_peak_memory_temperature_celsius', memoryPeak);
   measure('burn_temperature_rise_celsius', loads.at(-1)?.riseCelsius);
@@ -95,14 +86,17 @@ function reportSensors(report: ResultBuilder, segments: BurnSegment[]): void {
   }
 }
 
-/** A liquid-cooled tray has no fan or supply of its own, so these are only listed. The BMC's alarms cover every sensor. */
+/**
+ * A liquid-cooled tray has no fan or supply of its own, so missing ones are only listed. The BMC's alarms cover every
+ * sensor.
+ */
 function listUnreadSensors(report: ResultBuilder, segments: BurnSegment[]): void {
   const read = segments.flatMap(({ sensors }) => sensors.map(({ metric }) => metric));
   const unread = ['inlet', 'fan', 'power_supply'].filter((part) => !read.some((metric) => metric.startsWith(part)));
   if (unread.length > 0) report.problem(`The BMC has no reading of these: ${unread.join(', ').replace('_', ' ')}.`);
 }
 
-/** Whether each of its readings, of sensors and of leak detectors, succeeded at some time in a burn. */
+/** Whether Redfish gave both its sensors and its leak detectors at least once during the burns. */
 function hasRedfishAnswered(segments: BurnSegment[]): boolean {
   const ranges = segments
     .flatMap(({ sensors }) => sensors)
@@ -129,14 +123,14 @@ export const thermalSoakRunner = defineRunner({
       return report.incomplete('skipped', 'No burn.sustained has run to its end in this wave.');
     }
     if (redfishOf(settings) && !hasRedfishAnswered(segments)) {
-      const problem = "The BMC gave no whole reading over Redfish during the burn. The agent's log says why.";
+      const problem = "The BMC gave no complete reading over Redfish during the burn. The agent's log says why.";
       return report.incomplete('unsupported', problem);
     }
     if (segments.some(({ sensors }) => sensors.length > 0)) return listUnreadSensors(report, segments);
     if (settings.bmc === 'none')
       return report.note('The settings declare no BMC, so fans, inlet and PSUs were not read.');
     const problem =
-      'The BMC gave no fan, inlet or PSU readings. They take ipmitool, and root or bmc.address; `bmc: none` declares no BMC.';
+      'The BMC gave no fan, inlet or PSU readings. Reading them needs ipmitool, and root or bmc.address. If the node has no BMC, set `bmc: none`.';
     if (parameters.bmc === 'required') report.incomplete('unsupported', problem);
     else report.problem(problem);
   },

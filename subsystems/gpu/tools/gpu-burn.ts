@@ -21,13 +21,13 @@ export interface GpuBurnWorker {
   wrongResults: boolean;
   died: boolean;
   verdict?: string;
-  /** In seconds of the run. Before its first batch, it is when another worker first reported. */
+  /** In seconds since the run began. Until the worker's first batch, this is when another worker first reported. */
   lastBatchAt: number;
   /** The first batch's time includes the start-up, and counts only until there is a second. */
   longestBatchSeconds: number;
 }
 
-/** It loads its compare kernel from the working folder, so it runs in its own. */
+/** gpu-burn loads its compare kernel from the working folder, so `folder` must be the one that it is installed in. */
 export function gpuBurnCommand(seconds: number, folder: string | undefined, env: Record<string, string>): Command {
   return { program: 'gpu_burn', args: ['-tc', String(Math.ceil(seconds))], cwd: folder, env };
 }
@@ -37,7 +37,7 @@ export class GpuBurnReader {
   readonly workers: GpuBurnWorker[] = [];
   private readonly failures = new Set<string>();
   private testedCount?: number;
-  /** For a log that has lost its head, this makes both limits of silence the same. */
+  /** The default is for a log without its first lines. It makes both limits on silence equal. */
   private runSeconds = SILENT_SECONDS / SILENT_SHARE_OF_SHORT_RUN;
   private now = 0;
   private isWindingDown = false;

@@ -1,12 +1,12 @@
 import { formatCount } from '../../../shared/format.js';
 import { asArray, asObject, asText, parseJson } from '../../../shared/parsing/find-json.js';
 import { readNumber, readQuantity } from '../../../shared/parsing/read-value.js';
-import { OutputBuilder, type ParsedOutput, type ToolFormat } from '../../../shared/parsing/tool-format.js';
+import { OutputBuilder, type ParsedOutput, readLines, type ToolFormat } from '../../../shared/parsing/tool-format.js';
 import { showsGpuFault } from './cuda-errors.js';
 
 const MAX_LINE_LENGTH = 65_536;
 const MAX_GPUS = 64;
-/** It prints a line of progress each second, and a working GPU finishes hundreds of products in one. */
+/** gpu-fryer prints a line of progress each second, and a working GPU finishes hundreds of products in one. */
 const STALLED_SECONDS = 10;
 const DETECTED = /^Detected GPU #(\d{1,3}): (?:Ok\()?"([^"]{1,80})"\)? \(([\da-f-]{36})?/;
 const PROGRESS = /(?:^|- )(\d{1,12}) \(\d{1,18} Gflops\/s\)/g;
@@ -38,7 +38,8 @@ class GpuFryerReader {
   /** The GPU whose summary is being read. */
   private gpu?: string;
 
-  read(line: string): void {
+  read(whole: string): void {
+    const line = whole.slice(0, MAX_LINE_LENGTH).trim();
     if (line.startsWith('{')) this.readJson(line);
     else if (line.includes('Gflops/s) ')) this.progress(Array.from(line.matchAll(PROGRESS), ([, done]) => done));
     else this.readText(line);
@@ -89,7 +90,10 @@ class GpuFryerReader {
     } else if (message) this.readText(`Error: ${message}`);
   }
 
-  /** `startsAnew` says of the present run that the line cannot belong to it. An excerpt may begin with any line. */
+  /**
+   * The run that a line belongs to. A new one begins if `startsAnew` rules out the present one, or an excerpt has none
+   * yet.
+   */
   private current(startsAnew?: (run: Run) => boolean): Run {
     if (this.run && !startsAnew?.(this.run)) return this.run;
     if (this.run) this.endRun(this.run);
@@ -166,9 +170,5 @@ export const gpuFryerFormat: ToolFormat = {
     /^Detected GPU #\d{1,3}: (?:Ok\()?"|Gflops\/s\) \| Temperatures: |^GPU #\d{1,3}: {1,8}\d{1,12} Gflops\/s \(min|^Some GPUs are not healthy|Unable to burn GPU #|^\{"type":"(?:detected_gpus"|problems","\w{1,8}":\[|results","gpus":\[\{"burn_result)/m.test(
       text,
     ),
-  parse(text) {
-    const reader = new GpuFryerReader();
-    for (const line of text.split('\n')) reader.read(line.slice(0, MAX_LINE_LENGTH).trim());
-    return reader.finish();
-  },
+  parse: (text) => readLines(new GpuFryerReader(), text),
 };

@@ -38,12 +38,14 @@ export function hasNvls(text: string): boolean | undefined {
   return channels === undefined ? undefined : / [1-9]\d* nvls /.test(channels);
 }
 
-/** One row a repeat, all at one size. A step of one byte repeats the size on every version; -N is only in later ones. */
+/**
+ * Prints one row for each repeat. A step of one byte repeats the size on every version, while only later ones have -N.
+ */
 export function ncclCommand(operation: Collective, options: NcclOptions): Command {
   return commandFor(operation, ['-b', options.bytes, '-e', options.bytes + options.repeats - 1, '-i', 1], options);
 }
 
-/** One row a size, each four times the last. */
+/** Prints one row for each size, each four times the last. */
 export function ncclSweepCommand(operation: Collective, options: Omit<NcclOptions, 'repeats'>): Command {
   return commandFor(operation, ['-b', MIN_SWEPT_BYTES, '-e', options.bytes, '-f', 4], options);
 }
@@ -70,13 +72,13 @@ interface Run {
   moved: boolean;
   verdict?: string;
   ended: boolean;
-  /** It lacks its banner, so its ranks are not known. */
+  /** The run was pasted without its banner, so its ranks are not known. */
   isExcerpt: boolean;
 }
 
 const START = /^#\s*nThread \d+ nGpus \d+/;
 const HEADING = /^#?\s*size\s+count\s+type\s/;
-/** A row of the usual table, by which one is known that was pasted without its heading. */
+/** A row of the usual table. It identifies a table that was pasted without its heading. */
 const BARE_ROW =
   /^ {0,20}\d{1,15} +\d{1,15} +[a-z]\w{1,10} +(?:sum|prod|min|max|avg|none) +-?\d{1,6}(?:(?: +\d[\d.e+]{0,12}){3} +(?:\d[\d.e+]{0,12}|N\/A)){2} *$/m;
 const USUAL_COLUMNS = 'size count type redop root time algbw busbw #wrong time algbw busbw #wrong'.split(' ');
@@ -149,7 +151,7 @@ class NcclReader {
   }
 
   private readFailure(line: string): void {
-    // Without its run, nothing shows whether it came after the set-up, so only its own words can excuse it.
+    // A failure after the table has begun is a fault. So is one pasted without its run, unless it names a set-up problem.
     if ((!this.run || this.run.columns.length > 0) && !SET_UP_FAILURE.test(line)) this.output.fault(line);
     else this.output.incomplete(line);
   }

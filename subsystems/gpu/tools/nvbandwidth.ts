@@ -54,16 +54,13 @@ export const NVBANDWIDTH_MULTINODE: Command = {
   args: ['-b', '512', '-d', '-t', MULTINODE_WRITE],
 };
 
-/** It answers before it starts CUDA. */
-export const NVBANDWIDTH_LIST: Command = { program: 'nvbandwidth', args: ['--list'] };
-
-/** From the list's heading; `undefined` where it has none. */
+/** Reads the version from the heading of `nvbandwidth --list`. */
 export function nvbandwidthVersion(text: string): [major: number, minor: number] | undefined {
   const [, major, minor] = /^nvbandwidth Version: v?(\d+)\.(\d+)/m.exec(text) ?? [];
   return major === undefined ? undefined : [Number(major), Number(minor)];
 }
 
-/** It exits where it may not run on the CPUs beside a GPU, as under a container's cpuset. */
+/** nvbandwidth exits with this error if it may not use the CPUs near a GPU, as under a container's cpuset. */
 export const AFFINITY_REFUSED = /NVML_ERROR: .{0,300}setOptimalCpuAffinity/;
 
 const CORRUPTION =
@@ -71,13 +68,13 @@ const CORRUPTION =
 const ERROR_LINE =
   /^.*?(?:\] .{0,200}in expression|ASSERT in expression|^ERROR: |^Error: |error while loading shared).*/;
 
-/** Gives whether the matrix is whole. Its rows are the source, whichever way the printed arrow points. */
+/** Returns whether the matrix is complete. Each row is a source GPU, whichever way the printed arrow points. */
 function readMatrix(output: OutputBuilder, name: string, rows: string[][], total: number | undefined): boolean {
   if (!Object.hasOwn(testcases, name)) return rows.length > 0 && total !== undefined;
   const { metric, factor, pairs } = testcases[name as NvbandwidthTestcase];
   const cells = rows.flat();
   const values = cells.flatMap((cell) => readNumber(cell) ?? []);
-  // The sum that the tool prints shows a lost row or a damaged digit.
+  // Comparing with the sum that the tool prints reveals a lost row or a damaged digit.
   const addsUp = total !== undefined && Math.abs(sum(values) - total) <= 0.006 * (cells.length + 1) + total * 1e-5;
   for (const [row, columns] of rows.entries()) {
     for (const [column, cell] of columns.entries()) {
@@ -156,7 +153,7 @@ export const nvbandwidthFormat: ToolFormat<NvbandwidthOutput> = {
     if (measured === 0) output.incomplete('no test ran to its end');
     const devices = [...text.matchAll(/(?:^Device |")(\d{1,3}): ([^\n"(]{1,100})\(([0-9a-f:]{10,14})\)/gim)];
     const pciAddresses = new Map(devices.map(([, index, , at]) => [Number(index), readPciAddress(at) ?? '']));
-    // Its numbers are CUDA's, which need not be the driver's, so they are no index to name a GPU by.
+    // nvbandwidth numbers GPUs as CUDA does, which may differ from the driver's indexes, so no index is recorded.
     for (const [, , model, at] of devices) output.knowGpu({ model: model?.trim(), pciAddress: readPciAddress(at) });
     const processes = text.matchAll(
       /^Process {1,4}(\d{1,4}) \((\S{1,253})\): device \d+: [^\n(]{1,100}\(([0-9a-f:]{10,14})\)/gim,

@@ -1,7 +1,7 @@
 import type { Command } from '../../../agent/host/processes.js';
 import type { HostInventory } from '../../../shared/model/inventory.js';
 
-/** Its other statuses are for a lack of resources or support, which says nothing of the hardware. */
+/** stress-ng's other exit statuses mean a lack of resources or support, which says nothing about the hardware. */
 export const STRESS_NG_STRESSOR_FAILED = 2;
 
 const MEMORY_WORKERS = 4;
@@ -12,10 +12,10 @@ const CONTAINER_WORKER_BYTES = 2 ** 28;
 export function stressNgCommand({ cpuCount, memoryBytes, environment }: HostInventory, seconds: number): Command {
   const inContainer = environment === 'container';
   const cpuWorkers = inContainer ? 2 : Math.max(1, Math.floor(cpuCount / 2) - MEMORY_WORKERS);
-  // Versions differ on whether this is for each worker or for all.
+  // Versions differ on whether --vm-bytes is for each worker or for all.
   const bytes = inContainer ? CONTAINER_WORKER_BYTES : memoryBytes / 2 / MEMORY_WORKERS;
   const memory = ['--vm', String(MEMORY_WORKERS), '--vm-bytes', `${Math.ceil(bytes / 2 ** 20)}M`];
   const args = ['--cpu', String(cpuWorkers), ...memory, '--verify', '--timeout', `${Math.ceil(seconds)}s`];
-  // It refuses to start in a folder that it cannot write to.
+  // stress-ng refuses to start in a folder that it cannot write to.
   return { program: 'stress-ng', args, cwd: '/tmp' };
 }

@@ -8,7 +8,7 @@ const RENEW_MS = 5000;
 export interface Lease {
   folder: string;
   file: string;
-  /** The workload ends within a moment. Calling it twice is harmless. */
+  /** Removes the file, upon which the workload ends itself. Calling this twice is harmless. */
   revoke(): Promise<void>;
 }
 

@@ -10,9 +10,9 @@ export interface Rendezvous {
   nodeRank: number;
   address: string;
   port: number;
-  /** Over all nodes. */
+  /** The number of ranks over all nodes. */
   ranks: number;
-  /** Of the smallest GPU of any member, so that all size their work alike. */
+  /** The memory of the smallest GPU of any member, so that all size their work alike. */
   memoryBytes?: number;
   env: Record<string, string>;
 }

@@ -44,7 +44,7 @@ export const optionalWorkloadRules = { device: { ...device, optional: true }, im
 const ofGpuError = { type: 'measurement', subject: 'gpu', optional: true, error: true } as const;
 const none = [{ max: 0 }];
 
-/** For a check whose GPUs work apart, so that one which stops waits for nobody. */
+/** For a check whose GPUs work independently. A GPU that stops there cannot be waiting for another. */
 export const hungRule = {
   ...ofGpuError,
   metric: 'workload_device_hung',
@@ -69,12 +69,13 @@ export const lossRules = {
     action: "The GPU computes wrongly. Take it out of service, and run NVIDIA's field diagnostic.",
   },
   diverged: { ...jobLoss, action: 'A GPU or link of the job corrupts data. Run burn.sustained and the collectives.' },
-  // A clean run of the same nodes does not say which of them erred before.
+  // A later clean run does not pass the nodes, because it does not say which of them erred.
   'diverged-once': {
     ...jobLoss,
     error: true,
     effect: 'incomplete',
-    action: 'A job over these nodes lost its values. Run it for longer (`steps`) to find the node.',
+    action:
+      'A job over these nodes ended with a loss that is not finite. Run it for longer (`steps`) to find the node.',
     remedy: 'retest',
   },
 } satisfies Record<string, RuleInput>;

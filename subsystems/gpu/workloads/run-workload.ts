@@ -25,7 +25,9 @@ interface Explanation {
 
 const WRONG_VALUES = 'It cannot go on with wrong values.';
 
-/** Causes before their effects: one rank's failure stalls the others, or breaks their connections. */
+/**
+ * The first kind that occurs explains the run. Causes come before effects, since one rank's failure stalls the others.
+ */
 const causes: Record<WorkloadFailure['kind'], { status: Explanation['status']; what: string; fix: string }> = {
   'wrong-copy': { status: 'cut-short', what: 'copied data wrongly', fix: WRONG_VALUES },
   'wrong-loss': { status: 'cut-short', what: 'computed wrongly', fix: WRONG_VALUES },
@@ -59,7 +61,7 @@ const causes: Record<WorkloadFailure['kind'], { status: Explanation['status']; w
   stalled: {
     status: 'timed-out',
     what: 'hung',
-    fix: 'A rank that says nothing or is behind is the likely cause, and the others waited for it.',
+    fix: 'A rank that is silent or behind is the likely cause, and the others waited for it.',
   },
   failed: { status: 'cut-short', what: 'failed', fix: 'The raw output has the whole trace.' },
 };
@@ -68,7 +70,7 @@ function labelsOf(devices: Device[]): string {
   return devices.map(({ subject }) => subject.label).join(', ');
 }
 
-/** Why a workload's run is not whole; `undefined` where it is. */
+/** Says why a run is incomplete. Returns `undefined` for a complete one. */
 function explainFailure(run: {
   program: string;
   devices: Device[];
@@ -102,13 +104,13 @@ function explainFailure(run: {
   return damage ? { status: 'cut-short', problem: `${name}: ${damage}` } : undefined;
 }
 
-/** After one rank fails, torchrun waits on the other nodes and on a rank that is stuck. */
+/** The job is killed this long after one rank fails, because torchrun would wait for other nodes and for stuck ranks. */
 const AFTER_FAILURE_MS = 5000;
-/** srun frees its allocation only if it sees its task end. */
+/** A job with a lease gets this long to end itself, because srun frees its allocation only if it sees its task end. */
 const AFTER_REVOKING_MS = 20_000;
 
 export interface Workload<Result> extends WorkloadCall {
-  /** Of the program's `result` records. */
+  /** The schema of the program's `result` records. */
   result: z.ZodType<Result>;
   /** Called once every worker has printed the phase of that name. */
   onPhase?(name: string): void;
@@ -119,20 +121,20 @@ export interface WorkloadRun<Result> {
   /** Every worker finished, the program exited with 0, and all of its output was read. */
   complete: boolean;
   conditions: Conditions;
-  /** With whatever each reported, even where it did not finish. */
+  /** Each worker has whatever it reported, even if it did not finish. */
   workers: (Device & WorkerOutput<Result> & { failure?: WorkloadFailure })[];
 }
 
 export interface RunningWorkload<Result> {
   /** Unless it was given up, a run that is not complete has made the step incomplete, with the reason. */
   finished: Promise<WorkloadRun<Result>>;
-  /** However it ends from now on, nothing is reported. */
+  /** After this call nothing is reported about the run, however it ends. */
   giveUp(): void;
   /** Every rank on this node gets SIGKILL. */
   kill(): void;
 }
 
-/** A run that ends on a wrong value is not whole, but it has shown a fault. */
+/** A run that stops at a wrong value is incomplete, but the wrong value is a fault and is reported. */
 function reportWrongValues(
   { report, nodeId }: CheckContext<unknown>,
   { workers, conditions }: WorkloadRun<unknown>,
@@ -206,7 +208,7 @@ export async function startWorkload<Result>(
     const explanation = explainFailure({ program: workload.program, devices, output, outcome });
     if (!givenUp && explanation) report.incomplete(explanation.status, explanation.problem);
 
-    // What the program says that it ran on, not what it was asked to.
+    // The device is the one that the program reported, which may differ from the one that was asked for.
     const starts = output.workers.flatMap(({ started }) => started ?? []);
     const start = starts.find(({ device }) => device === 'cpu') ?? starts[0];
     if (start && !givenUp) {

@@ -30,7 +30,7 @@ export function digestSource({ container, image = '' }: AgentSettings['workloads
   return program ? { program, args: [...prefix, 'image', 'inspect', '--format', '{{.Id}}', image] } : undefined;
 }
 
-/** Found once a wave, since hashing an image file takes a minute. */
+/** Finds the image's digest once for each wave, since hashing an image file takes a minute. */
 export async function pinImage(context: CheckContext<unknown>): Promise<PinnedImage | undefined> {
   const { image = '' } = context.settings.workloads;
   const source = digestSource(context.settings.workloads);
@@ -50,7 +50,7 @@ export async function pinImage(context: CheckContext<unknown>): Promise<PinnedIm
 /** The Python sources lie beside dist/, in a clone and in an installed package alike. */
 export const programsFolder = fileURLToPath(new URL('../../../../agent/workloads', import.meta.url));
 
-export interface PythonCall {
+interface PythonCall {
   /** A module and its flags. */
   args: string[];
   env: Record<string, string>;
@@ -63,8 +63,11 @@ function entryPoint(args: string[]): string[] {
   return [`${programsFolder}/main.py`, ...args];
 }
 
-/** Through the site's container where there is one. No runtime passes on the environment, so `env` sets it inside. */
-export function pythonCommand({ settings }: Pick<NodeContext, 'settings'>, call: PythonCall): Command {
+/**
+ * Runs Python in the site's container, if there is one. Runtimes do not pass the environment on, so `env` sets it
+ * inside.
+ */
+function pythonCommand({ settings }: Pick<NodeContext, 'settings'>, call: PythonCall): Command {
   const { python, container, image } = settings.workloads;
   const env = { PYTHONDONTWRITEBYTECODE: '1', ...call.env };
   const values: Record<string, string | undefined> = {

@@ -3,7 +3,7 @@ import { defineCheck } from '../../../shared/checks/descriptor.js';
 import { durationSchema } from '../../../shared/time/duration.js';
 import { noneOf } from '../../gpu/rules.js';
 
-/** On eight GPUs, by level from 1. */
+/** How long levels 1 to 4 take on eight GPUs. */
 const LEVEL_SECONDS = [15, 300, 1500, 5400];
 
 const FAILED = "Follow DCGM's message. Reset the GPU and retest; if it fails again, send the output to the vendor.";

@@ -23,7 +23,7 @@ import { burnTargeted, dcgmLevelSeconds, gpuDcgm } from './check.js';
 
 const TARGETED_TESTS = ['targeted_stress', 'targeted_power'];
 
-/** What each level from 1 adds that every supported model runs. Its other tests depend on the model and version. */
+/** The tests that levels 1 to 4 each add on every supported model. DCGM's other tests depend on the model and version. */
 const REQUIRED_TESTS = [[], ['memory', 'pcie'], ['diagnostic', ...TARGETED_TESTS], ['memtest']];
 
 const DISCOVERY_MS = 60_000;
@@ -60,7 +60,7 @@ function loweredTargets(gpus: GpuInfo[]): string[] {
   ];
 }
 
-/** Runs the diagnostic on these GPUs alone. Its findings name them by our indices. */
+/** Runs the diagnostic on these GPUs alone, and changes DCGM's ids in its findings to the driver's indexes. */
 async function runDiagnostic(
   context: CheckContext<unknown>,
   gpus: GpuInfo[],

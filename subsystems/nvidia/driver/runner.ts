@@ -23,7 +23,9 @@ async function reportFabricManager(context: SystemContext, system: GpuSystem): P
       'Whether there are NVSwitches cannot be seen. Mount /sys, or set system.fabricManager.',
     );
   if (!isNeeded) {
-    report.note(`Fabric Manager is not checked: ${mode === 'auto' ? 'no NVSwitch is in sight' : 'it runs elsewhere'}.`);
+    report.note(
+      `Fabric Manager is not checked: ${mode === 'auto' ? 'the PCI bus shows no NVSwitch' : 'it runs elsewhere'}.`,
+    );
     return;
   }
   const state = await processState(context, 'nv-fabricmanager');
@@ -37,7 +39,7 @@ async function reportFabricManager(context: SystemContext, system: GpuSystem): P
   const answer = await runIfInstalled(context, { program: 'nv-fabricmanager', args: ['--version'] });
   const version = /version is\s*:\s*(\S+)/.exec(answer?.text ?? '')?.[1];
   nodeFact(context, 'fabric_manager_version', version, { expected: system.driverVersion });
-  // It does not start beside another driver, so one that runs has the right version.
+  // This is not missing evidence: Fabric Manager refuses to start unless its version is the driver's.
   if (!version) report.problem(`Fabric Manager's version is not known: ${answer?.complaint ?? 'it is not on PATH'}.`);
 }
 

@@ -22,7 +22,7 @@ export const gpuEnumeration = defineCheck({
     count: ruleOn('gpu_count', {
       subject: 'node',
       limits: [{ minShare: 1, maxShare: 1 }],
-      action: 'Power-cycle the node, and reseat a GPU that stays away. If the count is right, set gpu.count.',
+      action: 'Power-cycle the node, and reseat any GPU that is still missing. If the count is right, set gpu.count.',
       remedy: 'reboot',
     }),
     'pci-count': ruleOn('gpu_pci_count', {
@@ -52,7 +52,7 @@ export const gpuEnumeration = defineCheck({
       title: 'a GPU that a connected node lists too',
       effect: 'fail',
       action:
-        'See whether two agents run on one machine, or one GPU is passed to two guests. Stop and revoke the one too many.',
+        'See whether two agents run on one machine, or one GPU is passed to two guests. Stop and revoke the extra agent.',
       remedy: 'fix-setup',
     },
     model: {
@@ -98,7 +98,7 @@ export const gpuEnumeration = defineCheck({
         title: 'a clock setting by hand',
         for: '10m',
       },
-      action: 'Unless that is meant, run nvidia-smi -rgc and -rac.',
+      action: 'Unless that is intended, run nvidia-smi -rgc and -rac.',
       remedy: 'fix-setup',
     }),
     'held-memory': ruleOn('gpu_memory_unowned_bytes', {

@@ -31,7 +31,7 @@ async function isConfined({ inventory, host }: Context): Promise<boolean> {
   return inventory.environment === 'container' || /slurm.*\/(?:job_\d+|step_\w+)\b/.test(groups);
 }
 
-/** A GPU that left the bus before the boot leaves no trace, except that baseboards come in fours and eights. */
+/** A GPU that was lost before the boot is not on the bus. Baseboards have four or eight, so the count is rounded up. */
 function expectedCount({ settings, gpus }: Context, system: GpuSystem, onBus: number | undefined): number {
   const seen = Math.max(1, gpus.length, system.gpus.length + system.unreachable.length);
   if (onBus === undefined) return settings.gpu.count ?? seen;
@@ -89,7 +89,7 @@ function noteHistory(context: Context, gpus: GpuInfo[], frame: Frame): void {
     );
   }
   if (telemetry.errorCoverage().source !== 'kernel-log')
-    report.note('Earlier Xids cannot be seen: the kernel log is closed.');
+    report.note('Earlier Xids cannot be seen, because the kernel log cannot be read.');
 }
 
 export const enumerationRunner = defineRunner({

@@ -32,14 +32,14 @@ export function readinessStates(context: CheckContext<unknown>): PresentState[] 
       metric: 'gpu_slowed_by_hardware',
       read: showing(HARDWARE_BITS),
       // According to nvml.h, a healthy GPU may set hw_slowdown while its clock changes, as when a job has just ended.
-      passesWithinMs: 2000,
-      isOwed: true,
+      clearsWithinMs: 2000,
+      isRequired: true,
       cause: causeOfSlowdown,
     },
     {
       metric: 'nvlink_fabric_state',
       // This is for a GPU that was just reset. Slurm's scripts give the whole prolog 40 s.
-      passesWithinMs: 20_000,
+      clearsWithinMs: 20_000,
       // Once one GPU has an answer, Fabric Manager is up, and the others have no reason to wait.
       tooEarly: async (values) =>
         values.every((value) => value === fabricStates.notStarted || value === fabricStates.inProgress)

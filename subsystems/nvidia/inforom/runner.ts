@@ -11,7 +11,7 @@ export const inforomRunner = defineRunner({
     const { report } = context;
     for (const gpu of await expectGpus(context)) {
       if (gpu.inforomValid === undefined)
-        report.problem('The driver does not validate the InfoROM here; that takes NVML.');
+        report.problem('The driver does not validate the InfoROM here; that needs NVML.');
       else
         report.measure({ metric: 'gpu_inforom_corrupt', subject: gpuSubject(gpu), value: Number(!gpu.inforomValid) });
     }

@@ -21,7 +21,10 @@ const FULL_BOARDS: Record<string, number> = {
   gb300: 4,
 };
 
-/** The count of GPUs that a model's floors are for. Fewer may be wired otherwise, and reach a third as much. */
+/**
+ * The number of GPUs that a model's floors are for. A smaller board may be wired differently, and reach a third of the
+ * rate.
+ */
 export function fullBoardOf(model = ''): number | undefined {
   return FULL_BOARDS[model];
 }
@@ -38,7 +41,7 @@ const nvls = {
   title: "NCCL's NVLink SHARP (NVLS)",
 } as const;
 const ENABLE_NVLS =
-  'It takes NCCL 2.17 or later, Fabric Manager, a board that is not shared, and NCCL_NVLS_ENABLE not 0.';
+  'It needs NCCL 2.17 or later, Fabric Manager, a board that is not shared, and NCCL_NVLS_ENABLE not 0.';
 
 export const nvlinkCollectivesCheck = defineCheck({
   id: 'nvlink.collectives',

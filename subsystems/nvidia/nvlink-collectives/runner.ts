@@ -45,7 +45,9 @@ export const nvlinkCollectivesRunner = defineRunner({
     const { gpus, parameters, report } = context;
     const [labels, model] = [{ gpus: String(gpus.length) }, gpus[0] && gpuModelOf(gpus[0])];
     if (gpus.length !== fullBoardOf(model))
-      report.note(`No floor is built in for collectives over ${gpus.length} of these GPUs: the rates rest on peers.`);
+      report.note(
+        `No floor is built in for collectives over ${gpus.length} of these GPUs: the rates are compared only with peers.`,
+      );
     if ((await lacksProvider(context, 'reduce')).length > 0) return exchangeInstead(context, labels, model);
     const provider = await chooseProvider(context, 'reduce');
     reportCollectives(context, await provider.reduce(context, parameters), { labels });

@@ -7,7 +7,7 @@ import { messageBytes } from '../../gpu/tools/nccl-tests.js';
 import { gatherTrays, isNoTray } from '../trays.js';
 import { nvlinkDomainCollectives } from './check.js';
 
-/** NCCL uses NVLink between nodes only with both. */
+/** NCCL uses NVLink between nodes only if both variables are set. */
 const ON_NVLINK = { NCCL_MNNVL_ENABLE: '1', NCCL_CUMEM_ENABLE: '1' };
 
 export const nvlinkDomainCollectivesRunner = defineRunner({

@@ -73,7 +73,7 @@ export const nvlinkDomainMatrix = defineCheck({
       ...ofNode,
       error: false,
     }),
-    // A clean run of the same trays does not say which of them erred before.
+    // A later clean run does not pass the trays, because it does not say which of them erred.
     'corruption-once': noneOf(
       'gpu_copy_faulty',
       { action: 'A copy among these trays came back wrong. Run it again to find the tray.', remedy: 'retest' },

@@ -1,5 +1,6 @@
 import { type CheckContext, defineRunner } from '../../../agent/checks/check-runner.js';
-import { missingTools, startTool } from '../../../agent/checks/find-tool.js';
+import { missingTools } from '../../../agent/checks/find-tool.js';
+import { runOnLeader } from '../../../agent/checks/group.js';
 import { combinedOutput } from '../../../agent/host/processes.js';
 import { launchCommand, launcherLacks } from '../../../agent/launcher.js';
 import { median } from '../../../shared/analysis/statistics.js';
@@ -8,14 +9,9 @@ import { gpuSubject, nodeSubject, partSubject } from '../../../shared/model/subj
 import { lastLine } from '../../../shared/parsing/clean-output.js';
 import { cachedLacks } from '../../gpu/cached-lacks.js';
 import { nvbandwidth } from '../../gpu/loads/nvbandwidth/provider.js';
+import { listNvbandwidth } from '../../gpu/loads/nvbandwidth/runner.js';
 import { lacksForLoad } from '../../gpu/needs.js';
-import {
-  MULTINODE_WRITE,
-  NVBANDWIDTH_LIST,
-  NVBANDWIDTH_MULTINODE,
-  nvbandwidthFormat,
-  nvbandwidthVersion,
-} from '../../gpu/tools/nvbandwidth.js';
+import { MULTINODE_WRITE, NVBANDWIDTH_MULTINODE, nvbandwidthFormat } from '../../gpu/tools/nvbandwidth.js';
 import { matrixPattern, type PairRate } from '../matrix-pattern.js';
 import { gatherTrays, isNoTray } from '../trays.js';
 import { nvlinkDomainMatrix } from './check.js';
@@ -41,14 +37,12 @@ type Summary = {
 const BUILD = 'Build it from github.com/NVIDIA/nvbandwidth with -DMULTINODE=1.';
 const START_UP_MS = 300_000;
 const PAIR_MS = 800;
-const LIST_MS = 5000;
-/** Among thousands of pairs, a few fall some percent short by chance. */
+/** Lower than for one node, because among thousands of pairs a few are some percent slow by chance. */
 const SLOW_PAIR_SHARE = 0.9;
 
 const lacksMultinode = cachedLacks(async (node) => {
-  const { stdout } = await startTool(node, NVBANDWIDTH_LIST, { deadlineMs: LIST_MS }).outcome;
-  // One that does not answer is left to show its trouble in the run.
-  const isWithout = nvbandwidthVersion(stdout) && !stdout.includes(MULTINODE_WRITE);
+  const { version, text } = await listNvbandwidth(node);
+  const isWithout = version && !text.includes(MULTINODE_WRITE);
   return isWithout ? [{ what: 'nvbandwidth is built for one node only', fix: BUILD }] : [];
 });
 
@@ -126,13 +120,12 @@ export const nvlinkDomainMatrixRunner = defineRunner({
       return [...(absent.length > 0 ? absent : await lacksMultinode(node)), ...(await launcherLacks(node))];
     }),
   async run(context) {
-    const { report, step, inventory } = context;
+    const { report, inventory } = context;
     const gpus = context.gpus.map(({ uuid, pciAddress }) => ({ uuid, pciAddress }));
     const trays = await gatherTrays(context, { host: inventory.hostname, gpus });
     if (!trays) return;
-    const own = step.rank === 0 ? await measure(context, trays) : {};
-    const [summary]: (Summary | undefined)[] = await context.barrier('measured', JSON.parse(JSON.stringify(own)));
-    if (!summary) return report.incomplete('cut-short', `The leader ${step.members[0]?.name} left the step.`);
+    const summary = await runOnLeader(context, () => measure(context, trays));
+    if (!summary) return;
     const fault = { subject: nodeSubject(context.nodeId), value: 1 };
     if (summary.corrupted) report.measure({ metric: 'gpu_copy_faulty', ...fault });
     if (summary.crashed) report.measure({ metric: 'gpu_copy_crashed', ...fault });

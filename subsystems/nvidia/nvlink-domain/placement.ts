@@ -6,13 +6,13 @@ import { nvlinkDomainOf } from '../../../shared/model/nvlink-domain.js';
 import type { WaveNode } from '../../../shared/model/site.js';
 import { nodeSubject } from '../../../shared/model/subject.js';
 
-/** The trays that a site lists under one name should all report the same. */
+/** Trays that the inventory puts in one rack must report one chassis, and those in one block one partition. */
 const COMPARISONS: {
   place: 'rack' | 'block';
   metric: MetricName;
   fact: string;
   noun: string;
-  /** For a retest's partners, which run no check of their own. */
+  /** Reads the value from the node's inventory, for a retest's partners, which do not run this check. */
   known(node: WaveNode): string | undefined;
 }[] = [
   {
@@ -31,7 +31,7 @@ const COMPARISONS: {
   },
 ];
 
-/** Where no value holds on most of a rack or block, nothing says which trays are misplaced, so all are named. */
+/** Flags the trays that differ from most of their rack or block. Without a majority, it flags all of them. */
 export function concludePlacement(wave: WaveView<unknown>): Conclusion[] {
   return COMPARISONS.flatMap(({ place, metric, fact, noun, known }) => {
     const placed = wave.nodes.flatMap((node) => {

@@ -59,7 +59,7 @@ function reportConnections(context: Context, members: ImexMember[]): string | un
 
   if (members.length < 2) return "IMEX's list of nodes holds no other tray.";
   if (up.length <= down.length) return `IMEX does not reach ${listNames(down)}, so this node may be the one cut off.`;
-  if (down.length > 0) report.note(`IMEX on ${listNames(down)} answers no tray.`);
+  if (down.length > 0) report.note(`IMEX on ${listNames(down)} cannot be reached from any tray.`);
   const self = members.find((member) => isThisNode(context, member));
   if (!self && up.some((member) => cutOffFrom(member).length > 0))
     return 'IMEX has broken connections, and its list has no known address of this node.';

@@ -6,7 +6,7 @@ import { gpuPairSubject } from '../../../shared/model/subject.js';
 import { chooseProvider, lacksProvider, providerOf } from '../../gpu/loads/choose-provider.js';
 import { DECLARE_NO_NVLINK, expectGpus, hasNoNvlink, lacksForLoad } from '../../gpu/needs.js';
 import { readingsOf } from '../../gpu/readings.js';
-import { MATRIX_KEY, matrixPattern, type StoredMatrix } from '../matrix-pattern.js';
+import { MATRIX_KEY, matrixPattern, type PairRate, type StoredMatrix } from '../matrix-pattern.js';
 import { nvidiaPciDevices } from '../pci-devices.js';
 import { DIRECT_WIRING, nvlinkMatrix } from './check.js';
 
@@ -21,10 +21,14 @@ async function wiringOf({ gpus, host }: CheckContext<unknown>): Promise<'switch'
   return (await nvidiaPciDevices(host.files))?.switches.length ? 'switch' : 'direct';
 }
 
-/** A guest does not see its board's switches. But without one, no pair has more than a third of a GPU's links. */
-function outrunsDirectWiring(gpus: GpuInfo[], rates: number[]): boolean {
+/**
+ * A guest cannot see its board's NVSwitches. A pair that is faster than a third of a GPU's links proves that there are
+ * some.
+ */
+function outrunsDirectWiring(gpus: GpuInfo[], pairs: PairRate[]): boolean {
   const nvlink = gpuSpecOf(gpus[0]?.pciDeviceId ?? '')?.nvlink;
-  return nvlink !== undefined && Math.max(...rates) > (nvlink.links / 3) * nvlink.linkBytesPerSecond;
+  const ceiling = nvlink ? (nvlink.links / 3) * nvlink.linkBytesPerSecond : Infinity;
+  return pairs.some(({ bytesPerSecond }) => bytesPerSecond > ceiling);
 }
 
 function slowGpuNote(slowGpus: string[], ends: string[], gpus: GpuInfo[]): string | undefined {
@@ -61,19 +65,13 @@ export const nvlinkMatrixRunner = defineRunner({
         ends: subject.id.split('>'),
         ...summarizeRepeats(bytesPerSecond),
       }))
-      // Cards that no bridge joins copy over PCIe, which is not this check's matter.
+      // Cards that no bridge joins copy over PCIe, which this check does not judge.
       .filter(({ value }) => wiring !== 'bridges' || value > PCIE_CEILING_BYTES_PER_SECOND);
     if (measured.length === 0 && devices.length > 0) {
       report.incomplete('unsupported', `No pair is faster than PCIe. ${DECLARE_NO_NVLINK}`);
     }
     const pairs = measured.map(({ ends: [from = '', to = ''], value }) => ({ from, to, bytesPerSecond: value }));
-    const isDirect =
-      wiring === 'direct' &&
-      !outrunsDirectWiring(
-        gpus,
-        measured.map(({ value }) => value),
-      );
-    const labels = isDirect ? DIRECT_WIRING : undefined;
+    const labels = wiring === 'direct' && !outrunsDirectWiring(gpus, pairs) ? DIRECT_WIRING : undefined;
     wave.set(MATRIX_KEY, { pairs, conditions, labels } satisfies StoredMatrix);
     const { slowGpus } = matrixPattern(pairs);
     for (const { ends, ...rate } of measured) {

@@ -43,14 +43,14 @@ export const nvlinkTopology = defineCheck({
       telemetry: { for: LINK_DOWNGRADE.for, cure: 'reboot' },
       ...RESET,
     }),
-    // One error of long ago keeps this above zero. A new one fails the rule on errors.
+    // This only advises, because one old error keeps the rate above zero. A new error fails the `errors` rule.
     'symbol-ber': ruleOn('nvlink_symbol_errors_per_bit', {
       optional: true,
       limits: [{ max: 0 }],
       effect: 'advise',
       telemetry: { for: LINK_DOWNGRADE.for, cure: 'reboot' },
       action:
-        'A link has had errors that its error correction could not mend. Burn the node in to see whether they go on.',
+        'A link has had errors that its error correction could not correct. Burn the node in to see whether they go on.',
       remedy: 'retest',
     }),
     // A link recovers from a CRC error by itself. DCGM fails on 100 a second, and warns of fewer.

@@ -66,10 +66,11 @@ export const nvlinkTopologyRunner = defineRunner({
       }
       const rates = listedOf(gpu, 'nvlink_link_bytes_per_second');
       report.measure({ metric: 'nvlink_active_links', subject, value, expected, note: downLinksNote(gpu, rates) });
-      if (!hasErrors) reportUnseenHardware(context, 'The driver gives no NVLink error counters. They take NVML.');
+      if (!hasErrors)
+        reportUnseenHardware(context, 'The driver gives no NVLink error counters. Reading them needs NVML.');
       if (rates.length === 0) {
         if (parameters.rates && value > 0)
-          reportUnseenHardware(context, "The links' rates were not read. They take nvidia-smi.");
+          reportUnseenHardware(context, "The links' rates were not read. Reading them needs nvidia-smi.");
         continue;
       }
       const slowest = Math.min(...rates.map((rate) => rate.value));

@@ -62,7 +62,7 @@ const fieldsBySeries = new Map<string, DcgmField>(
   dcgmFields.flatMap((one) => one.names.map((name) => [`DCGM_FI_${name}`, one] as const)),
 );
 
-/** Each stays a series of its own, which is told from the other of its metric by the label `counter`. */
+/** Several of these share a metric. Each stays a separate series, told apart by the label `counter`. */
 const LINK_COUNTERS: [counter: string, names: string, metric: MetricName][] = [
   ['crc_flit', 'DEV_NVLINK_CRC_FLIT_ERROR_COUNT_TOTAL', 'nvlink_crc_errors_total'],
   ['crc_data', 'DEV_NVLINK_CRC_DATA_ERROR_COUNT_TOTAL', 'nvlink_crc_errors_total'],
@@ -99,7 +99,7 @@ const LABEL_NAMES = new Map([
   ['hostname', 'host'],
 ]);
 
-/** Of a series' labels, those that say what it is of. */
+/** Keeps the labels that name a series' host, GPU or MIG instance. */
 export function dcgmLabelsOf(given: (readonly [name: string, value: string])[]): Labels {
   const known = given.filter(([name]) => LABEL_NAMES.has(name));
   return Object.fromEntries(known.map(([name, value]) => [LABEL_NAMES.get(name), value]));

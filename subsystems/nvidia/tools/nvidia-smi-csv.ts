@@ -91,7 +91,7 @@ function readRow(output: OutputBuilder, layout: Layout, cells: string[]): void {
   const values = new Map<MetricName, number>();
   for (const { metric, at, bit, factors } of layout.readings) {
     const value = readQuantity(asDecimal(cells[at] ?? '', metric), factors);
-    // The counts of different GPUs would read as one that rises.
+    // Without a GPU's name a counter is left out, since different GPUs' counts would look like one that rises.
     if (value === undefined || (labels.gpu === undefined && metrics[metric].counter)) continue;
     if (bit !== undefined) values.set(metric, (values.get(metric) ?? 0) | (value && bit));
     else if (!values.has(metric)) values.set(metric, value);

@@ -40,7 +40,7 @@ function readGpu(output: OutputBuilder, first: string, second: string | undefine
   output.measure('gpu_power_limit_watts', readQuantity(limit, UNITS), labels);
   output.measure('gpu_memory_used_bytes', readQuantity(used, UNITS), labels);
   output.measure('gpu_utilization_ratio', readQuantity(utilization, UNITS), labels);
-  // Working cards have been seen without a reading of their fan or power, but not without these.
+  // Working cards can print ERR! for their fan or power, but not for these.
   if ([model, ecc, temperature, utilization].includes(FAILED))
     output.event({ kind: 'driver-hung', message: `nvidia-smi cannot read it, and prints ${FAILED}`, labels });
   else if ([fan, draw, limit, used].includes(FAILED)) output.incomplete(`some of GPU ${gpu}'s readings are ${FAILED}`);

@@ -3,7 +3,7 @@ import { gpuSpecOfAny } from '../../../shared/catalogue.js';
 import { formatValue } from '../../../shared/format.js';
 import type { MetricName } from '../../../shared/model/metrics.js';
 import { readPciAddress, readQuantity } from '../../../shared/parsing/read-value.js';
-import { OutputBuilder, type ParsedOutput, type ToolFormat } from '../../../shared/parsing/tool-format.js';
+import { OutputBuilder, type ParsedOutput, readLines, type ToolFormat } from '../../../shared/parsing/tool-format.js';
 import { showsGpuFault } from '../../gpu/tools/cuda-errors.js';
 
 const MAX_LINE_LENGTH = 2048;
@@ -33,7 +33,10 @@ function matrixOf([title, direction, peerAccess, quantity, access = 'Writes']: R
   };
 }
 
-/** The labels of a pair. Only on a board that joins all its GPUs alike is a pair compared with the other pairs. */
+/**
+ * The labels of a pair. Unless the board connects all its GPUs alike, a `pair` label keeps different pairs from being
+ * compared.
+ */
 export function pairLabels(source: string, target: string, model?: string): Record<string, string> {
   const { nvlink } = gpuSpecOfAny({ name: model }) ?? {};
   return { source, target, ...(nvlink?.bridged !== false && { pair: `GPU ${source} → GPU ${target}` }) };
@@ -46,7 +49,8 @@ class P2pReader {
   private stagedRate = 0;
   private hasEnded = false;
 
-  read(line: string): void {
+  read(whole: string): void {
+    const line = whole.slice(0, MAX_LINE_LENGTH).trim();
     const title = TITLE.exec(line);
     const [, index, model, bus = '', device = '', domain = ''] = DEVICE.exec(line) ?? [];
     const [first = '', ...cells] = line.split(/\s+/);
@@ -116,9 +120,5 @@ export const p2pBandwidthFormat: ToolFormat = {
     /^ {0,8}(?:\[P2P \(Peer-to-Peer\) GPU|(?:(?:Uni|Bi)directional )?P2P=(?:En|Dis)abled (?:Bandwidth|Latency) |Cuda failure \S{0,200}p2pBandwidthLatencyTest)/m.test(
       text,
     ),
-  parse(text) {
-    const reader = new P2pReader();
-    for (const line of text.split('\n')) reader.read(line.slice(0, MAX_LINE_LENGTH).trim());
-    return reader.finish();
-  },
+  parse: (text) => readLines(new P2pReader(), text),
 };

@@ -53,12 +53,16 @@ export const gpuXid = defineCheck({
     },
     recovery: {
       // The driver also asks to drain peer-to-peer work while a partition changes, and lifts that by itself.
-      ...untilReset('gpu_recovery_action', 'Drain the node, and do what the driver asks. A reboot always serves.', {
-        for: '30s',
-      }),
+      ...untilReset(
+        'gpu_recovery_action',
+        'Drain the node, and do what the driver asks. A reboot always satisfies it.',
+        {
+          for: '30s',
+        },
+      ),
       remedy: 'reboot',
     },
-    // For the plans that load no link, and for a link that narrowed after gpu.pcie, which has the live rule.
+    // This covers plans without gpu.pcie, and a link that narrowed after it ran. The rule on telemetry is gpu.pcie's.
     lanes: ruleOn('gpu_pcie_lanes', { optional: true, limits: [{ minShare: 1 }], action: RESEAT }),
     'driver-hung': { type: 'event', kind: 'driver-hung', ...ASK_VENDOR },
     'pcie-error': {

@@ -11,22 +11,22 @@ import { readingsOf, reportIncrease } from '../../gpu/readings.js';
 import { earlierErrors } from '../earlier-errors.js';
 import { gpuXid } from './check.js';
 
-/** A link that is marginal only when hot retries during the burn, long after gpu.pcie has looked. */
+/**
+ * Counts PCIe replays again, because a link that is marginal only when hot has them in the burn, long after gpu.pcie
+ * ran.
+ */
 async function reportReplays(context: CheckContext<Unseen>): Promise<void> {
   const { report, wave, gpus } = context;
   const counters = await wave.counters();
   for (const gpu of gpus) {
-    if (
-      !reportIncrease(report, counters, gpu, 'gpu_pcie_replays', 'gpu_pcie_replays_a_minute') &&
-      !reachesHostOverC2c(gpu)
-    )
-      reportUnseen(context, 'The driver gives no count of PCIe replays.');
+    const replays = reportIncrease(report, counters, gpu, 'gpu_pcie_replays', 'gpu_pcie_replays_a_minute');
+    if (!replays && !reachesHostOverC2c(gpu)) reportUnseen(context, 'The driver gives no count of PCIe replays.');
   }
 }
 
 const FIRST_DRIVER_WITH_RECOVERY = 570;
 
-/** This check comes last in a plan, so it sees what the load has left. */
+/** This check comes last in a plan, so it sees the state that the load has left the GPUs in. */
 async function reportPresent(context: CheckContext<Unseen>): Promise<void> {
   const { telemetry, wave, driverVersion = '' } = context;
   const frame = await telemetry.sampleNow();
@@ -37,21 +37,22 @@ async function reportPresent(context: CheckContext<Unseen>): Promise<void> {
   );
   const modelLanes = (gpu: GpuInfo) => gpuSpecOf(gpu.pciDeviceId)?.pcie?.lanes;
   const reported = wave.get<Record<string, number>>(LANES_KEY) ?? {};
-  const isNews = (gpu: GpuInfo) =>
+  // A width that gpu.pcie has already reported is not reported twice.
+  const isUnreported = (gpu: GpuInfo) =>
     modelLanes(gpu) !== undefined &&
     !(gpu.uuid in reported && reported[gpu.uuid] === readingsOf(frame, gpu)('gpu_pcie_lanes'));
   const states: PresentState[] = [
     {
       metric: 'gpu_recovery_action',
-      passesWithinMs: 2000,
-      isOwed: Number.parseInt(driverVersion, 10) >= FIRST_DRIVER_WITH_RECOVERY,
+      clearsWithinMs: 2000,
+      isRequired: Number.parseInt(driverVersion, 10) >= FIRST_DRIVER_WITH_RECOVERY,
     },
-    { metric: 'gpu_pcie_lanes', passesWithinMs: 2000, appliesTo: isNews, expected: modelLanes, isOwed: true },
+    { metric: 'gpu_pcie_lanes', clearsWithinMs: 2000, appliesTo: isUnreported, expected: modelLanes, isRequired: true },
   ];
   await reportStates(context, gpus, states, frame);
 }
 
-/** The events reach the gate by themselves. This shows that something was watching for them. */
+/** Xids reach the gate as events, without this runner. It proves that the agent was watching for them. */
 export const xidRunner = defineRunner({
   descriptor: gpuXid,
   notApplicable: declaresNoGpu,
@@ -60,10 +61,10 @@ export const xidRunner = defineRunner({
     const { report, telemetry, wave, parameters } = context;
     const subject = nodeSubject(context.nodeId);
     await reportReplays(context);
-    // Its fresh sample also brings the events up to date.
+    // This takes a fresh sample, which also brings the events up to date.
     await reportPresent(context);
-    const { source, problem = 'the kernel log is closed' } = telemetry.errorCoverage();
-    const note = source === 'none' ? `NVML announces none here, and ${problem.replace(/\.$/, '')}.` : undefined;
+    const { source, problem = 'the kernel log cannot be read' } = telemetry.errorCoverage();
+    const note = source === 'none' ? `NVML does not report Xids here, and ${problem.replace(/\.$/, '')}.` : undefined;
     report.measure({ metric: 'gpu_xids_watched', subject, value: Number(source !== 'none'), note });
     report.measure({ metric: 'gpu_xid_watch_lapses', subject, value: wave.lapses() });
     if (source === 'nvml') {

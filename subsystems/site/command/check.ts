@@ -6,13 +6,13 @@ import type { RuleInput } from '../../../shared/model/rule.js';
 import { durationSchema } from '../../../shared/time/duration.js';
 import { siteMetrics } from './metrics.js';
 
-/** No check can have this name. */
+/** Selects all of the site's checks. It is not a valid name for one. */
 export const EVERY_CHECK = '*';
 
 const action =
   "Follow the site's own procedure for this check. Its output is in the wave's evidence, or in `airworthy events`.";
 
-/** The empty limit stands where a site puts its own, which then holds in waves and on a period alike. */
+/** The empty limit is a placeholder. A limit that the site puts there applies both in waves and to periodic runs. */
 function valueRule(metric: MetricName, rest: Partial<Extract<RuleInput, { type: 'measurement' }>> = {}): RuleInput {
   const rule = { metric, action, optional: true, limits: [{}], peers: 'level' as const, telemetry: {} };
   return { type: 'measurement', subject: 'component', ...rule, ...rest };

@@ -1,9 +1,8 @@
 import { startTool } from '../../../agent/checks/find-tool.js';
+import { cleanOutcome } from '../../../agent/checks/redact-secrets.js';
 import type { RunningProcess } from '../../../agent/host/processes.js';
 import { MAX_SITE_VALUES, type SiteCheck } from '../../../agent/settings/site-checks.js';
-import { redactSecrets } from '../../../agent/steps/step-tools.js';
 import type { CreateSources, Source } from '../../../agent/telemetry/source.js';
-import { cleanOutput } from '../../../shared/parsing/clean-output.js';
 import { MINUTE_MS } from '../../../shared/units.js';
 import { limitsOf, type Reading, readOutcome } from './read-outcome.js';
 
@@ -15,7 +14,7 @@ class PeriodicCheck implements Source {
   private dueMs: number;
   private running?: RunningProcess;
   private isReleased = false;
-  /** Each name takes some of the node's limited series for good. */
+  /** The names seen so far are capped, because each one permanently uses some of the node's limited series. */
   private readonly valueNames = new Set<string | undefined>();
 
   constructor(
@@ -27,16 +26,16 @@ class PeriodicCheck implements Source {
     this.dueMs = context.clock.monotonicMs() + Math.min(everyMs, FIRST_WAIT_MS);
   }
 
-  /** It does not wait for the command, since frames and steps wait for each source. */
+  /** Starts the command without waiting for it, because a slow source would hold up sampling and steps. */
   async read(): Promise<void> {
     const { clock, journal, logger } = this.context;
-    // It would disturb what a wave measures, and be disturbed by the wave's load.
+    // The command never runs during a wave: it would disturb the wave's measurements, and be disturbed by its load.
     if (this.running || this.isReleased || journal.waveId !== undefined || clock.monotonicMs() < this.dueMs) return;
     this.dueMs = clock.monotonicMs() + this.everyMs;
     this.run().catch((error) => logger.error({ err: error, check: this.name }, "could not record a site's check"));
   }
 
-  /** The command may hold a GPU open. */
+  /** Kills the command, since it may hold a GPU open. */
   async release(): Promise<void> {
     this.isReleased = true;
     this.running?.kill('SIGKILL');
@@ -55,8 +54,7 @@ class PeriodicCheck implements Source {
     const outcome = await this.running.outcome;
     this.running = undefined;
     if (this.isReleased || stopping.aborted || journal.waveId !== undefined) return;
-    const clean = (text: string): string => cleanOutput(redactSecrets(text, host.processes.environment));
-    const cleaned = { ...outcome, stdout: clean(outcome.stdout), stderr: clean(outcome.stderr) };
+    const cleaned = cleanOutcome(outcome, host.processes.environment);
     this.record(readOutcome({ nodeId, gpus: journal.memory.gpus, name, check }, cleaned));
   }
 

@@ -22,11 +22,11 @@ const valueSchema = z.object({
 type Value = Pick<Measurement, 'metric' | 'subject' | 'labels' | 'value'>;
 
 export interface Reading {
-  /** The check itself, which values are of unless they name a GPU. */
+  /** The site's check. It is also the subject of each value that names no GPU. */
   subject: Subject;
-  /** A sentence, where its exit status says that it failed. */
+  /** Set if the exit status says that the check failed. */
   failure?: string;
-  /** Why it cannot pass, though it may not have failed. */
+  /** Why the check is incomplete. */
   problems: string[];
   values: Value[];
 }
@@ -84,6 +84,6 @@ export function readOutcome(run: Run, { ending, exitCode = 0, stdout, stderr, tr
     if (truncated) reading.problems.push(`${name} printed more than ${MAX_OUTPUT_BYTES / 2 ** 20} MiB.`);
     else readValues(run, stdout, reading);
   }
-  // What a failed check left unsaid changes nothing.
+  // A failed check fails, whatever values it left out.
   return reading.failure ? { ...reading, problems: [] } : reading;
 }

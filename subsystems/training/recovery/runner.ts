@@ -20,14 +20,14 @@ import { modelFlags, mustRecompute, trainingLacks } from '../training-job.js';
 import { type RecoveryParameters, trainingRecovery } from './check.js';
 import { type RecoveryResult, type RunSummary, recoveryResult, reportComparison, summarizeRun } from './comparison.js';
 
-/** For the archive's own records, and a little to spare. */
+/** The checkpoint needs a little more room than its tensors, for the archive's own records. */
 const ROOM_FACTOR = 1.05;
 
 function prefixOf(leaderId: string): string {
   return `airworthy-recovery-${encodeURIComponent(leaderId)}-`;
 }
 
-/** New for each step, so that no client has a stale entry for it. The step's leader makes and removes it. */
+/** Each step has a new folder, so that no storage client has it cached. The step's leader makes and removes it. */
 function checkpointFolder({ settings, step, nodeId }: CheckContext<unknown>): string {
   const leaderId = step.members[0]?.nodeId ?? nodeId;
   return `${settings.workloads.checkpointDir}/${prefixOf(leaderId)}${encodeURIComponent(step.id)}`;
@@ -41,7 +41,7 @@ async function removeCheckpoints({ host, settings, nodeId }: NodeContext): Promi
     if (name.startsWith(prefixOf(nodeId))) await host.files.remove(`${checkpointDir}/${name}`);
 }
 
-/** Gives the reason where it cannot. */
+/** Returns the reason if the folder cannot be made, or has too little room. */
 async function makeCheckpointFolder(context: CheckContext<unknown>, bytes: number): Promise<string | undefined> {
   const folder = checkpointFolder(context);
   const { checkpointDir } = context.settings.workloads;

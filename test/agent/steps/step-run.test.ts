@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { redactSecrets } from '../../../agent/steps/step-tools.js';
+import { redactSecrets } from '../../../agent/checks/redact-secrets.js';
 import { CounterTally } from '../../../agent/steps/wave-watch.js';
 import { bmcOf } from '../../../subsystems/host/simulation/ipmitool.js';
 import { runSimulated } from '../../support/run-check.js';

@@ -4,7 +4,7 @@ import { versionOf } from '../modules.js';
 import { SmVote } from '../sm-vote.js';
 import { progress } from '../worker.js';
 
-/** The digests depend on it, so it is the same on every GPU. A launch takes some tens of milliseconds. */
+/** The digests depend on this number, so it is the same on every GPU. A launch takes some tens of milliseconds. */
 const ROUNDS = 2 ** 17;
 
 /** Runs each case that the GPU and its driver can, on every SM. */

@@ -13,7 +13,10 @@ const WATCH_MS = 30_000;
 const KEPT_OUTPUT_BYTES = 256 * 1024;
 /** With a dead worker, gpu-burn spins on its closed pipe and floods its output. */
 const AFTER_DEATH_MS = 5000;
-/** Long enough to catch a second bad GPU, and soon enough that a two-day burn reports the first one promptly. */
+/**
+ * The burn goes on this long after a wrong result: enough to catch a second bad GPU, without waiting two days to
+ * report.
+ */
 const AFTER_WRONG_RESULT_MS = 600_000;
 
 /** Distributions package it as gpu-burn. */
@@ -43,7 +46,7 @@ export const burn: Loads['burn'] = async (context, { gpus, seconds }) => {
   };
   const startMs = clock.monotonicMs();
   const elapsedSeconds = (): number => (clock.monotonicMs() - startMs) / 1000;
-  // Silence must show twice, since an agent that was held up has lines yet to read.
+  // A worker must be silent at two looks in a row, because an agent that was held up may have unread lines.
   let wasSilent = false;
   const watchSilence = (): void => {
     if (stoppedEarly) return;

@@ -1,5 +1,6 @@
 import type { CheckContext } from '../../../../agent/checks/check-runner.js';
 import { missingTools } from '../../../../agent/checks/find-tool.js';
+import { runOnLeader } from '../../../../agent/checks/group.js';
 import { combinedOutput, type ProcessOutcome } from '../../../../agent/host/processes.js';
 import { launchCommand, launcherLacks } from '../../../../agent/launcher.js';
 import { gpuModelOf } from '../../../../shared/catalogue.js';
@@ -23,7 +24,7 @@ import { COLLECTIVES, type Collective, type CollectiveRun, type Loads, type Prov
 import { ncclTests, WITHOUT_NVLS } from './provider.js';
 
 const START_UP_MS = 120_000;
-/** Enough for GPUs that have only PCIe between them. */
+/** The time allowed for one repeat, which is enough for GPUs that have only PCIe between them. */
 const REPEAT_MS = 40_000;
 const GROUP_START_UP_MS = 300_000;
 const GROUP_REPEAT_MS = 30_000;
@@ -41,7 +42,7 @@ export const lacks: ProviderRunner['lacks'] = async (node, capability) => {
   return [...(await launcherLacks(node)), ...(await lacksGpu(node))];
 };
 
-export function readNcclRun(
+function readNcclRun(
   operation: Collective,
   outcome: ProcessOutcome,
   wanted: { ranks: number; bytes: number },
@@ -91,7 +92,10 @@ function reportNvls(context: Context, log: string): Labels | undefined {
   return isOn ? undefined : WITHOUT_NVLS;
 }
 
-/** Nothing judges its rates, so only a fault comes back from it. */
+/**
+ * Records the all-reduce rate by message size. No rule judges those rates, so a run is returned only if it shows a
+ * fault.
+ */
 async function sweepSizes(context: Context): Promise<CollectiveRun[]> {
   const [operation, options] = ['all-reduce' as const, optionsOf(context)];
   const outcome = await context.run(ncclSweepCommand(operation, options), { deadlineMs: START_UP_MS + REPEAT_MS });
@@ -147,14 +151,16 @@ export async function launchCollective(
 
 /** The first member launches each job on all of them, and shares what it measured. */
 export const reduceGroup: Loads['reduceGroup'] = async (context, { repeats, gpus, bytes, envOf }) => {
-  const { members, rank } = context.step;
   const deadlineMs = GROUP_START_UP_MS + repeats * GROUP_REPEAT_MS;
-  const runs: CollectiveRun[] = [];
-  for (const operation of rank === 0 ? COLLECTIVES : []) {
-    runs.push(await launchCollective(context, operation, { gpus, bytes, repeats, env: envOf(operation), deadlineMs }));
-    if (runs.some(({ problem }) => problem)) break;
-  }
-  const [leaderRuns] = await context.barrier('measured', JSON.parse(JSON.stringify(runs)));
-  if (!leaderRuns) context.report.incomplete('cut-short', `The leader ${members[0]?.name} left the step.`);
-  return leaderRuns ?? [];
+  const launchEach = async (): Promise<CollectiveRun[]> => {
+    const runs: CollectiveRun[] = [];
+    for (const operation of COLLECTIVES) {
+      runs.push(
+        await launchCollective(context, operation, { gpus, bytes, repeats, env: envOf(operation), deadlineMs }),
+      );
+      if (runs.some(({ problem }) => problem)) break;
+    }
+    return runs;
+  };
+  return (await runOnLeader(context, launchEach)) ?? [];
 };

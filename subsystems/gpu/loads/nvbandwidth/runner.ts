@@ -11,7 +11,6 @@ import { cachedLacks } from '../../cached-lacks.js';
 import { cudaEnvironment } from '../../needs.js';
 import {
   AFFINITY_REFUSED,
-  NVBANDWIDTH_LIST,
   type NvbandwidthTestcase,
   nvbandwidthCommand,
   nvbandwidthFormat,
@@ -30,11 +29,19 @@ const kinds: Record<CopyKind, { testcase: NvbandwidthTestcase; repeatDeadlineMs:
   pair: { testcase: 'device_to_device_memcpy_write_ce', repeatDeadlineMs: 60_000 },
 };
 
+/**
+ * Asks for the list of tests, which does not start CUDA. Where the tool gives no version, callers report no lack, and
+ * leave the real run to show what is wrong.
+ */
+export async function listNvbandwidth(node: ProbeContext): Promise<{ text: string; version?: [number, number] }> {
+  const { stdout } = await startTool(node, { program: 'nvbandwidth', args: ['--list'] }, { deadlineMs: LIST_MS })
+    .outcome;
+  return { text: stdout, version: nvbandwidthVersion(stdout) };
+}
+
 function lacksVersion(minor: number, feature: string): (node: ProbeContext) => Promise<Lacks> {
   return cachedLacks(async (node) => {
-    const { stdout } = await startTool(node, NVBANDWIDTH_LIST, { deadlineMs: LIST_MS }).outcome;
-    // One that does not answer is left to show its trouble in the run.
-    const version = nvbandwidthVersion(stdout);
+    const { version } = await listNvbandwidth(node);
     if (!version || version[0] > 0 || version[1] >= minor) return [];
     return [{ what: `nvbandwidth ${version.join('.')} has no ${feature}, which came with 0.${minor}`, fix: INSTALL }];
   });

@@ -105,6 +105,7 @@ interface WatchState {
   firstSight?: ErrorCoverage['source'];
   events: NodeEvent[];
   values: Record<string, unknown>;
+  hasEnded?: boolean;
 }
 
 interface WaveWatchOptions {
@@ -127,6 +128,13 @@ export class WaveWatch implements WaveMemory {
   }
 
   static async begin(waveId: string, gpus: GpuInfo[], options: WaveWatchOptions): Promise<WaveWatch> {
+    // A collector that went back to a replica may take up a wave that had ended here. Its checks need what it had seen.
+    const last = options.outbox.getState<WatchState>(STATE_KEY);
+    if (last?.waveId === waveId) {
+      options.outbox.setState({ [STATE_KEY]: { ...last, hasEnded: false } });
+      return WaveWatch.resume(options) as WaveWatch;
+    }
+    options.outbox.setState({ [STATE_KEY]: undefined, [COUNTERS_KEY]: undefined });
     const first = await options.telemetry.sampleNow();
     const { lapses: lapsesBefore, source: firstSight } = options.telemetry.errorCoverage();
     const watch = new WaveWatch({ waveId, gpus, lapsesBefore, firstSight, events: [], values: {} }, {}, options);
@@ -138,7 +146,8 @@ export class WaveWatch implements WaveMemory {
   /** The wave that held the node when the agent last ran. */
   static resume(options: WaveWatchOptions): WaveWatch | undefined {
     const state = options.outbox.getState<WatchState>(STATE_KEY);
-    return state && new WaveWatch(state, options.outbox.getState<CounterState>(COUNTERS_KEY) ?? {}, options);
+    if (!state || state.hasEnded) return undefined;
+    return new WaveWatch(state, options.outbox.getState<CounterState>(COUNTERS_KEY) ?? {}, options);
   }
 
   get waveId(): string {
@@ -192,8 +201,9 @@ export class WaveWatch implements WaveMemory {
   }
 
   end(): void {
-    this.stopWatching();
-    this.options.outbox.setState({ [STATE_KEY]: undefined, [COUNTERS_KEY]: undefined });
+    this.suspend();
+    this.state.hasEnded = true;
+    this.save();
   }
 
   private save(): void {

@@ -26,6 +26,17 @@ test('steps that the replica lacks run again under new ids, and a failure in one
     assert.notEqual(certificateId, lostCertificates[0][1]);
   }));
 
+test('a wave that had ended on its nodes goes on with what they had seen', () =>
+  withFleet({}, async (fleet) => {
+    const { id } = fleet.startWave({ plan: planOf(burnOf(600), 'burn.thermal-soak') });
+    await until(fleet, () => fleet.collector.fleet.statusOf(fleet.collector.fleet.list()[0].id).step);
+    await pass(fleet, 60);
+    const replica = await takeReplica(fleet);
+    await fleet.waveEnd(id);
+    await failOver(fleet, replica);
+    assert.deepEqual(Object.values(verdictsOf(await fleet.waveEnd(id))), ['pass', 'pass']);
+  }));
+
 test('a node whose agent does not come back to the standby cannot pass on what the replica holds', () =>
   withFleet({ nodeCount: 3 }, async (fleet) => {
     await fleet.stopAgent('sim-003');

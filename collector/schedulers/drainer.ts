@@ -77,7 +77,7 @@ export class Drainer {
     if (!this.isStateFresh) return 'the scheduler has not answered';
     if (!node) return 'the scheduler does not know it';
     if (node.theirs !== undefined) return `someone else has it out of service (${node.theirs})`;
-    if (!breaker.counted().has(name)) return 'the breaker on drains has no room for it';
+    if (!breaker.isCounted(name)) return 'the breaker on drains has no room for it';
     if (!node.ours) return 'the scheduler has yet to confirm its drain';
     return node.runsJobs ? 'a job is still on it' : undefined;
   }

@@ -18,6 +18,7 @@ export interface DrainSource {
 /** The names of the nodes that count against the breaker's limit. They are stored, so that a restart keeps the count. */
 export interface BreakerStore {
   counted(): ReadonlySet<string>;
+  isCounted(name: string): boolean;
   setCounted(name: string, isCounted: boolean): void;
 }
 
@@ -53,6 +54,7 @@ export class Reconciliation {
   private readonly jobless: Set<string>;
   private readonly waveOf = new Map<string, ActiveWave>();
   private readonly wereReserved: ReadonlySet<string>;
+  private readonly earlierStates: ReadonlyMap<string, Row['state']>;
   private error?: string;
 
   constructor(
@@ -62,6 +64,7 @@ export class Reconciliation {
     private readonly requests: HoldRequests,
   ) {
     this.wereReserved = new Set(state.reserved);
+    this.earlierStates = new Map(requests.earlier.map(({ name, state }) => [name, state]));
     this.claimed = new Set(
       [...requests.nodeIds].map((id) => options.source.nodeName(id)).filter((name) => state.nodes.has(name)),
     );
@@ -225,7 +228,7 @@ export class Reconciliation {
 
   private show(name: string, state: Row['state'], reason: string): void {
     this.rows.set(name, { name, state, reason });
-    if (state === 'failed' || this.requests.earlier.some((row) => row.name === name && row.state === state)) return;
+    if (state === 'failed' || this.earlierStates.get(name) === state) return;
     const level = ['blocked', 'not-in-scheduler', 'down'].includes(state) ? 'warn' : 'info';
     this.options.logger[level]({ node: name, state, reason }, 'draining');
   }

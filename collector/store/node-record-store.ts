@@ -70,6 +70,10 @@ export class DrainStore {
     return new Set(this.database.column<string>('SELECT name FROM drained_nodes'));
   }
 
+  isCounted(name: string): boolean {
+    return this.database.get('SELECT 1 FROM drained_nodes WHERE name = ?', name) !== undefined;
+  }
+
   setCounted(name: string, isCounted: boolean): void {
     const sql = isCounted ? 'REPLACE INTO drained_nodes VALUES (?)' : 'DELETE FROM drained_nodes WHERE name = ?';
     this.database.run(sql, name);

@@ -1,5 +1,6 @@
 import type { NodeHealth, NodeHealthView } from '../../shared/api/monitor-views.js';
 import { unique } from '../../shared/collections.js';
+import { isReplayed } from '../../shared/model/inventory.js';
 import { healthOf, type Presence } from '../../shared/node-state.js';
 import { withNote } from '../../shared/rules/context.js';
 import type { Fleet, FleetNode } from '../fleet.js';
@@ -56,7 +57,8 @@ export class NodeHealths {
   }
 
   viewOf({ id, name, inventory }: FleetNode): NodeHealthView {
-    return { nodeId: id, name, simulated: inventory?.simulated ?? false, ...this.of(id) };
+    const view = { nodeId: id, name, simulated: inventory?.simulated ?? false, ...this.of(id) };
+    return isReplayed(inventory) ? { ...view, replayed: true } : view;
   }
 
   private presenceOf(nodeId: string): Presence {

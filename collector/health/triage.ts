@@ -61,6 +61,21 @@ export class Triage {
     return [...active, ...resolved];
   }
 
+  /** Of each cause that is not resolved, the worst first. For counting, at a small part of the cost of a list. */
+  outlines(): (Pick<TrackedFinding, 'state' | 'effect' | 'simulated'> & { record: FindingRecord })[] {
+    const { tracker, clock } = this.uses;
+    return tracker
+      .all()
+      .filter(({ causeId }) => causeId === undefined)
+      .map((record) => ({
+        record,
+        state: stateOf(record, clock.nowMs()),
+        effect: effectOfCause(record, tracker.membersOf(record)),
+        simulated: record.simulated,
+      }))
+      .sort((left, right) => severityOf(right) - severityOf(left));
+  }
+
   view(record: FindingRecord): TrackedFinding {
     const { tracker, fleet, clock, store } = this.uses;
     const {

@@ -39,7 +39,7 @@ export function fleetRegistry(sources: FleetSources): Registry {
   tally(
     gauge('findings', 'Findings that stand now', 'effect', 'simulated'),
     ['fail', 'incomplete', 'advise'],
-    monitor.findings().map(({ effect, simulated }) => [effect, simulated]),
+    monitor.triage.outlines().map(({ effect, simulated }) => [effect, simulated]),
   );
   const { state: role, collectorEpoch } = sources.role.view();
   const roles = gauge(

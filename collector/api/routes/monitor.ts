@@ -51,10 +51,7 @@ export function addMonitorRoutes(route: AddRoute, { fleet, monitor }: Pick<Colle
   route('GET /monitor', {
     summary: "Every node's health, and the state of rechecks, alerts and draining",
     response: monitorViewSchema,
-    handler: () => {
-      const view = monitor.view();
-      return { ...view, nodes: view.nodes.map((node) => markReplayed(fleet, node.nodeId, node)) };
-    },
+    handler: () => monitor.view(),
   });
   route('GET /baselines', {
     summary: 'The baselines that parts are held against, with their latest rechecks',

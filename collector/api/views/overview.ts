@@ -167,7 +167,7 @@ export function overview(
   const plan = askedPlan ?? plans[0] ?? burnIns[0]?.plan ?? settings.productionPlan;
   const { nodes, recent } = tallyOf(sources, burnIns, plan);
   const queued = queuedIds(sources);
-  const findings = monitor.findings().filter(({ state }) => state === 'open' || state === 'acknowledged');
+  const findings = monitor.triage.outlines().filter(({ state }) => state === 'open' || state === 'acknowledged');
   const shown = all.sort((left, right) => STATE_ORDER[left.state] - STATE_ORDER[right.state]);
   const mapped = nodes.map((node): MapNode => {
     const standing = monitor.healthOf(node.id);
@@ -191,6 +191,7 @@ export function overview(
     waves: shown.slice(0, WAVES_SHOWN).map((wave) => ({ ...wave, verdicts: store.verdicts.counts(wave.id) })),
     findings: findings
       .slice(0, FINDINGS_SHOWN)
+      .map(({ record }) => monitor.triage.view(record))
       .map((finding) => markReplayed(fleet, finding.nodeIds[0], { ...finding, members: [] })),
     findingCount: findings.length,
     quarantinedCount: mapped.filter(({ quarantine }) => quarantine !== undefined).length,

@@ -1,5 +1,6 @@
 import { isIP, isIPv4 } from 'node:net';
 import type { HostInventory } from '../shared/model/inventory.js';
+import { splitAddress } from '../shared/wire/join-token.js';
 import type { Host } from './host/host.js';
 import { isEthernet, physicalLinks, routedInterface } from './host/interfaces.js';
 import type { AgentSettings } from './settings/agent-settings.js';
@@ -7,7 +8,7 @@ import type { AgentSettings } from './settings/agent-settings.js';
 const RESOLVE_DEADLINE_MS = 5000;
 
 async function collectorAddress({ network }: Host, collector = ''): Promise<string | undefined> {
-  const name = collector.replace(/^\[|\]?:\d+$/g, '');
+  const name = splitAddress(collector).host;
   if (name === '' || isIP(name)) return [name].find(isIPv4);
   return (await network.resolve(name, { timeoutMs: RESOLVE_DEADLINE_MS }).catch(() => [])).find(isIPv4);
 }

@@ -3,12 +3,11 @@
 import { posix } from 'node:path';
 import type { Parts } from '../shared/model/inventory.js';
 import type { Labels } from '../shared/model/measurement.js';
-import { type Files, filled, NET_DEVICES, RDMA_DEVICES, readAttribute } from './host/files.js';
+import { isPciAddress } from '../shared/parsing/read-value.js';
+import { type Files, filled, NET_DEVICES, NVME_CONTROLLERS, RDMA_DEVICES, readAttribute } from './host/files.js';
 
-const NVME_CONTROLLERS = '/sys/class/nvme';
 const DISKS = '/sys/block';
 const SMBIOS_ENTRIES = '/sys/firmware/dmi/entries';
-const PCI_ADDRESS = /^[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]$/;
 /** Offsets in SMBIOS's Memory Device, structure 17. All but the size hold the number of one of its strings. */
 const MEMORY_DEVICE = { length: 0x01, size: 0x0c, locator: 0x10, bank: 0x11, serial: 0x18 };
 
@@ -29,7 +28,7 @@ async function readEach(
 /** Undefined for a virtual function or a device off the PCI bus, such as a BMC's USB interface, which come and go. */
 async function pciAddressOf(files: Files, path: string): Promise<string | undefined> {
   const address = posix.basename((await files.realPath(`${path}/device`)) ?? '');
-  return PCI_ADDRESS.test(address) && !(await files.realPath(`${path}/device/physfn`)) ? address : undefined;
+  return isPciAddress(address) && !(await files.realPath(`${path}/device/physfn`)) ? address : undefined;
 }
 
 /** A bond gives its members its own address, and any other that was not burned in says nothing of the card. */

@@ -4,7 +4,7 @@ import type { Cause, Effect, Finding, PlacedFinding } from './model/finding.js';
 import { severityOf } from './model/finding.js';
 import type { Domain } from './model/site.js';
 import type { SubjectKind } from './model/subject.js';
-import { isShared } from './model/subject.js';
+import { isGpuOrPair, isShared } from './model/subject.js';
 import { wordingOf } from './rules/measurement.js';
 import { MINUTE_MS } from './units.js';
 
@@ -74,7 +74,7 @@ function explainsOnNode(cause: PlacedFinding, finding: PlacedFinding): boolean {
 function isSlowedBy(cause: Finding, { check, subject, metric = '' }: Finding): boolean {
   const isOfFamily = cause.check.split('.')[0] === check.split('.')[0];
   const isNodesRate = subject.kind === 'node' && wordingOf(metric).unit === 'bytes_per_second';
-  return isOfFamily && isNodesRate && cause.subject.kind.startsWith('gpu');
+  return isOfFamily && isNodesRate && isGpuOrPair(cause.subject);
 }
 
 /** A part that differs from its peers, or from its own past, shares that with no other. */

@@ -21,7 +21,7 @@ const attemptSchema = z.object({
   cancelled: z.boolean(),
 });
 
-const standingSchema = attemptSchema.extend({
+const finalVerdictSchema = attemptSchema.extend({
   name: z.string(),
   attempts: z.array(attemptSchema).describe('Oldest first. The fields above are those of the one that decides'),
   certificate: certificateSummarySchema.optional().describe('The newest from the wave that decides'),
@@ -35,10 +35,10 @@ export const handOverSummarySchema = z.object({
   cleared: z.number().describe('Those of them that it clears for production'),
 });
 
-export const handOverSchema = handOverSummarySchema.extend({ nodes: z.array(standingSchema) });
+export const handOverSchema = handOverSummarySchema.extend({ nodes: z.array(finalVerdictSchema) });
 
 export type Attempt = z.output<typeof attemptSchema>;
-export type Standing = z.output<typeof standingSchema>;
+export type FinalVerdict = z.output<typeof finalVerdictSchema>;
 export type HandOverSummary = z.output<typeof handOverSummarySchema>;
 export type HandOver = z.output<typeof handOverSchema>;
 
@@ -76,7 +76,7 @@ export function handOverOf(all: readonly StoredWave[]): HandOver {
       return { name, attempt: { waveId, waveNumber: wave.number, nodeId, verdict, because, cancelled } };
     }),
   );
-  const nodes = [...groupBy(tried, ({ name }) => name)].map(([name, own]): Standing => {
+  const nodes = [...groupBy(tried, ({ name }) => name)].map(([name, own]): FinalVerdict => {
     const attempts = own.map(({ attempt }) => attempt);
     const final = finalOf(attempts);
     return { name, ...final, attempts, certificate: issued.get(final.waveId + final.nodeId) };

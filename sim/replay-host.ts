@@ -3,6 +3,7 @@ import type { GpuSample, GpuSamples, GpuSystem, Nvml } from '../agent/host/nvml.
 import { gpuSpecOfAny } from '../shared/catalogue.js';
 import { AirworthyError } from '../shared/errors.js';
 import type { GpuInfo } from '../shared/model/inventory.js';
+import { NO_ADDRESS } from '../shared/model/inventory.js';
 import { type Recording, type SampleBlock, unpackBlock } from '../shared/model/sample.js';
 import type { Subject } from '../shared/model/subject.js';
 import type { Clock } from '../shared/time/clock.js';
@@ -50,7 +51,7 @@ export class ReplayNvml implements Nvml {
       name,
       pciDeviceId: gpuSpecOfAny({ name })?.pciDeviceId ?? '',
       // Logs seldom give the address, and the agent and the monitor need only something that tells seats apart.
-      pciAddress: `index ${subject.slot}`,
+      pciAddress: `${NO_ADDRESS}${subject.slot}`,
     }));
     this.periodMs = blocks.reduce((most, block) => (lengthOf(block) > lengthOf(most) ? block : most)).periodMs;
     let [endMs, recordedEndMs] = [0, blocks[0]?.startMs ?? 0];

@@ -18,8 +18,14 @@ export interface Files {
 export const PCI_DEVICES = '/sys/bus/pci/devices';
 export const RDMA_DEVICES = '/sys/class/infiniband';
 export const NET_DEVICES = '/sys/class/net';
+export const NVME_CONTROLLERS = '/sys/class/nvme';
 
-/** Without the kernel's newline. */
+/** The PCIe root port above a device: "/sys/devices/pci0000:15/0000:15:01.0". PCIe switches join all that is beneath it. */
+export function rootPortOf(devicePath: string): string {
+  return devicePath.split('/').slice(0, 5).join('/');
+}
+
+/** Reads a sysfs file, without the newline that the kernel ends it with. */
 export async function readAttribute(files: Files, path: string): Promise<string | undefined> {
   return (await files.read(path))?.trim();
 }

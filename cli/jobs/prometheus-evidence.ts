@@ -3,7 +3,7 @@ import { type Fault, type HardwareEvidence, lagOfRule, MAX_LAG_MS, SAMPLE_LAG_MS
 import type { Finding } from '../../shared/model/finding.js';
 import type { Policy } from '../../shared/model/rule.js';
 import { judgeLogEvents } from '../../shared/survey/log-states.js';
-import { harmOf, lostShareOf } from '../../subsystems/job-harm.js';
+import { harmOf, lostShareOf } from '../../subsystems/hardware-faults.js';
 import { readHistory } from '../analyze/read-prometheus.js';
 
 function faultOf(node: string, finding: Finding, times: Pick<Fault, 'fromMs' | 'toMs' | 'lagMs'>): Fault[] {

@@ -2,12 +2,12 @@
 // findings it had, and its repair is the release.
 
 import { groupBy, unique } from '../../shared/collections.js';
-import type { Remedy } from '../../shared/model/finding.js';
 import type { Policy } from '../../shared/model/rule.js';
-import type { Subject, SubjectKind } from '../../shared/model/subject.js';
+import type { Subject } from '../../shared/model/subject.js';
 import type { Fault, History, Part, Stay } from '../../shared/risk/timeline.js';
 import type { Sliced } from '../../shared/sliced.js';
 import { MINUTE_MS } from '../../shared/units.js';
+import { isOfNodeHardware } from '../../subsystems/hardware-faults.js';
 import type { Fleet } from '../fleet.js';
 import type { StoredEntry } from '../store/history-store.js';
 import type { StoredNode } from '../store/node-store.js';
@@ -16,11 +16,6 @@ import { CAME_WITH_A_FAULT } from './gpu-seats.js';
 import { QUARANTINED } from './node-records.js';
 
 const NEVER = Number.POSITIVE_INFINITY;
-const NOT_HARDWARE = {
-  remedies: new Set<Remedy | undefined>(['fix-setup', 'restart-job', 'retest']),
-  subjects: new Set<SubjectKind>(['mount', 'rack', 'switch', 'fleet']),
-  checks: new Set(['ethernet.dns']),
-};
 /** A wave's findings are noted just before the quarantine that they cause, and an event's just after. */
 const TOGETHER_MS = MINUTE_MS;
 const ENTRIES_PER_SLICE = 500;
@@ -187,8 +182,7 @@ export class FaultHistory {
     const finding = store.findings.get(findingId);
     if (!finding || (effect ?? finding.effect) !== 'fail' || message.includes(CAME_WITH_A_FAULT)) return undefined;
     const { check, rule, subject, remedy = policy.checks[check]?.[rule]?.remedy } = finding;
-    const { remedies, subjects, checks } = NOT_HARDWARE;
-    if (remedies.has(remedy) || subjects.has(subject.kind) || checks.has(check)) return undefined;
+    if (!isOfNodeHardware({ remedy, subject })) return undefined;
     const cause = /: (S?Xid \d+, [^.(]*[^.( ])/.exec(message)?.[1] ?? `${check}/${rule}`;
     return { atMs, subject, cause, isOfBurnIn: store.waves.find(waveId)?.purpose === 'burn-in' };
   }

@@ -17,7 +17,7 @@ import { telemetryRulesOf } from '../../shared/rules/telemetry/layout.js';
 import type { Sliced } from '../../shared/sliced.js';
 import type { Clock } from '../../shared/time/clock.js';
 import { LATEST_MS } from '../../shared/units.js';
-import { harmOf, lostShareOf } from '../../subsystems/job-harm.js';
+import { harmOf, lostShareOf } from '../../subsystems/hardware-faults.js';
 import type { Fleet } from '../fleet.js';
 import type { FindingRecord, NodeOccurrence } from '../store/finding-store.js';
 import type { Store } from '../store/store.js';

@@ -20,7 +20,7 @@ export interface JobContext {
   log?: JobLog;
 }
 
-type Judgement = Omit<JobReport, 'job' | 'unwatched' | 'firstCause'>;
+type Attribution = Omit<JobReport, 'job' | 'unwatched' | 'firstCause'>;
 
 function placesOf(job: Job, { group = [], hardware, log }: JobContext): (Place & { hosts: string[] })[] {
   const others = group.filter(
@@ -72,7 +72,7 @@ function suspectOf({ node, subject, action }: Fault): NonNullable<JobReport['sus
   return { node, gpu, part: describeSubject(node, subject), action };
 }
 
-function judgeLinks(situation: Situation, links: Link[], nowMs: number): Judgement | undefined {
+function judgeLinks(situation: Situation, links: Link[], nowMs: number): Attribution | undefined {
   const [first] = links;
   if (!first) return undefined;
   const { job } = situation;
@@ -97,7 +97,7 @@ function judgeLinks(situation: Situation, links: Link[], nowMs: number): Judgeme
 }
 
 /** Some errors in a log come only from hardware, such as an uncorrectable ECC error. */
-function judgeLogAlone(situation: Situation, faultyHosts: number, nowMs: number): Judgement | undefined {
+function judgeLogAlone(situation: Situation, faultyHosts: number, nowMs: number): Attribution | undefined {
   const { job, places, firstCause, hardware } = situation;
   if (firstCause?.kind !== 'hardware' || !(hasFailed(job) || /timed-out|cancelled|requeued/.test(job.outcome)))
     return undefined;
@@ -129,7 +129,7 @@ function judgeLogAlone(situation: Situation, faultyHosts: number, nowMs: number)
   };
 }
 
-function judgeSlowing({ job, places, hardware }: Situation, nowMs: number): Judgement | undefined {
+function judgeSlowing({ job, places, hardware }: Situation, nowMs: number): Attribution | undefined {
   const { startMs, endMs = nowMs } = job;
   if (startMs === undefined || job.gpus === 0) return undefined;
   const spans = places
@@ -174,7 +174,7 @@ function judgeSlowing({ job, places, hardware }: Situation, nowMs: number): Judg
   };
 }
 
-function judgeUnharmed({ job, firstCause }: Situation, unwatched: string[]): Judgement {
+function judgeUnharmed({ job, firstCause }: Situation, unwatched: string[]): Attribution {
   const lost = job.failedNode ?? (firstCause?.kind === 'node' ? firstCause.host : undefined);
   const sentences = [
     firstCause?.kind === 'program' && "Its first error is the program's own.",

@@ -2,18 +2,18 @@
 
 import { formatDuration } from '../format.js';
 import type { Subject } from '../model/subject.js';
+import { isPciAddress } from '../parsing/read-value.js';
 import { MINUTE_MS } from '../units.js';
 import type { Fault, Hardware } from './evidence.js';
 import type { Job } from './job.js';
 import type { LogError } from './job-log.js';
 
 /** PyTorch waits up to 30 minutes for a collective, and its watchdog and the launcher then take some more. */
-export const HANG_MS = 45 * MINUTE_MS;
+const HANG_MS = 45 * MINUTE_MS;
 /** Schedulers keep whole seconds, and clocks differ a little. */
 const SKEW_MS = 3000;
 /** A job that ends this soon after a fault that others outlive may have ended of it. */
 const SOON_MS = 15 * MINUTE_MS;
-const PCI_ADDRESS = /^[\da-f]{4,8}:[\da-f]{2}:[\da-f]{2}\.\d$/;
 
 /** A job on one of its nodes, or on one of its group's. */
 export interface Place {
@@ -44,7 +44,7 @@ export interface Link {
 
 /** A kernel's log names a GPU by its address alone, which makes it a component. */
 function isOfGpu({ kind, label }: Subject): boolean {
-  return kind === 'gpu' || kind === 'gpu-pair' || (kind === 'component' && PCI_ADDRESS.test(label));
+  return kind === 'gpu' || kind === 'gpu-pair' || (kind === 'component' && isPciAddress(label));
 }
 
 /** Whether the job held the part. Schedulers record how many GPUs a job had, and not which. */

@@ -1,4 +1,5 @@
 import type { Finding } from './finding.js';
+import { isGpuOrPair } from './subject.js';
 
 /** The remedies that an agent can apply by itself, the mildest first. */
 export const repairActions = ['reset-gpu', 'reboot'] as const;
@@ -40,6 +41,6 @@ export interface WaivedState {
 
 /** The same for one state of one part, whichever check or node id reports it. A worse value gives another key. */
 export function stateKey({ check, rule, metric, subject, value, message }: Finding): string {
-  const part = subject.kind.startsWith('gpu') ? subject.id : subject.label;
+  const part = isGpuOrPair(subject) ? subject.id : subject.label;
   return JSON.stringify(metric === undefined || value === undefined ? [check, rule, message] : [metric, part, value]);
 }

@@ -67,6 +67,10 @@ export function isShared({ kind }: Subject): boolean {
   return kind === 'link' || kind === 'rack' || kind === 'switch' || kind === 'fleet';
 }
 
+export function isGpuOrPair({ kind }: Subject): boolean {
+  return kind === 'gpu' || kind === 'gpu-pair';
+}
+
 const NOUNS: Partial<Record<SubjectKind, string>> = { gpu: 'GPU', 'gpu-pair': 'GPU pair', 'node-pair': 'node pair' };
 
 export function nounOf({ kind }: Subject): string {

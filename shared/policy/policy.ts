@@ -1,15 +1,15 @@
 import { z } from 'zod';
 import { checks } from '../catalogue.js';
 import { AirworthyError, suggest } from '../errors.js';
-import type { Limit, Policy, Rule } from '../model/rule.js';
+import type { Policy, Rule } from '../model/rule.js';
 import { policySchema, ruleSchema } from '../model/rule.js';
 import { isPlainObject, mergeDocuments, parseDocument } from '../parse-document.js';
-import { wordingOf } from '../rules/measurement.js';
+import { isRelative, wordingOf } from '../rules/measurement.js';
 import { mergeLimits, withBaseUnits } from './limits.js';
 import { mistakeIn } from './rule-mistakes.js';
 
 /** What a site writes: only what differs from the defaults. */
-export const policyOverrideSchema = z.strictObject({
+const policyOverrideSchema = z.strictObject({
   version: z.literal(1).default(1),
   checks: z.record(z.string(), z.record(z.string(), z.record(z.string(), z.unknown()))).nullish(),
 });
@@ -38,9 +38,7 @@ function changeRule(base: Rule | undefined, changes: Record<string, unknown>, pl
   if (mistake) refuseRule(mistake);
 
   if (base && 'limits' in base && 'limits' in rule && rule.metric === base.metric) {
-    const hasShare = (limits: Limit[]): boolean =>
-      limits.some(({ minShare, maxShare }) => (minShare ?? maxShare) !== undefined);
-    if (changes.limits && hasShare(rule.limits) && base.limits.length > 0 && !hasShare(base.limits))
+    if (changes.limits && rule.limits.some(isRelative) && base.limits.length > 0 && !base.limits.some(isRelative))
       refuseRule('nothing says what to expect of this value: give `min` or `max` in place of a share');
     if (changes.limits) rule.limits = mergeLimits(base.limits, rule.limits);
     if (

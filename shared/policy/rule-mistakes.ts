@@ -3,6 +3,7 @@ import { suggest } from '../errors.js';
 import { formatValue } from '../format.js';
 import type { MetricDefinition, Unit } from '../model/metrics.js';
 import type { Limit, MeasurementRule, Rule, SampleReading } from '../model/rule.js';
+import { isRelative } from '../rules/measurement.js';
 
 /** A minimum under this was meant in another unit. */
 const PLAUSIBLE_MINIMUMS: Partial<Record<Unit, [least: number, example: string]>> = {
@@ -70,7 +71,7 @@ function mistakeInReading(
     if (unit === 'bitmask' && !bits) return `${name} is a bitmask: give the \`bits\` to look for`;
     if (isComparedAsLevel && (counter || !better))
       return `${name} is no level with a good direction, so it cannot be compared`;
-    if (!better && limits.some(({ minShare, maxShare }) => (minShare ?? maxShare) !== undefined))
+    if (!better && limits.some(isRelative))
       return `nothing says what to expect of ${name}: give \`min\` or \`max\` in place of a share`;
   }
   return undefined;

@@ -7,9 +7,16 @@ import { backtest } from './backtest.js';
 import { fitModel, MIN_DAYS, MIN_FAULTS, sampleOf } from './fit.js';
 import { probabilityOf } from './model.js';
 import { explainer } from './reasons.js';
-import { type Fault, type History, isInService, type Part, type Spell, type Timeline, timelineOf } from './timeline.js';
-
-const SPELLS_PER_SLICE = 2000;
+import {
+  type Fault,
+  type History,
+  isInService,
+  type Part,
+  SPELLS_PER_SLICE,
+  type Spell,
+  type Timeline,
+  timelineOf,
+} from './timeline.js';
 
 interface Forecast<P extends Part = Part> {
   spell: Spell<P>;

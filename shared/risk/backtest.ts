@@ -5,13 +5,12 @@ import type { Sliced } from '../sliced.js';
 import { DAY_MS } from '../units.js';
 import { fitModel, type Sample } from './fit.js';
 import { probabilityOf } from './model.js';
-import { isInService, type Spell } from './timeline.js';
+import { isInService, SPELLS_PER_SLICE, type Spell } from './timeline.js';
 
 const MAX_FORECASTS = 26;
 const MIN_STEP_DAYS = 7;
 const TOP_SHARE = 0.05;
 const COUNT_HALF_LIFE_MS = 30 * DAY_MS;
-const SPELLS_PER_SLICE = 2000;
 
 /** The rival that the model has to beat. */
 function decayedCount({ earlier }: Spell, atMs: number): number {

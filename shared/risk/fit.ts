@@ -5,6 +5,7 @@ import { DAY_MS } from '../units.js';
 import { shrunkFactors, type Tally } from './group-factors.js';
 import { fade, hasTraces, integral, type Model, TRACES, tracesOf } from './model.js';
 import type { Timeline } from './timeline.js';
+import { SPELLS_PER_SLICE } from './timeline.js';
 
 export const MIN_FAULTS = 10;
 export const MIN_DAYS = 14;
@@ -13,7 +14,6 @@ export const MIN_DAYS = 14;
 const MEMORY = { fleet: { faults: 50, minDays: 14 }, groups: { faults: 300, minDays: 30 } };
 const ROUNDS = 5;
 const STEPS_PER_ROUND = 12;
-const SPELLS_PER_SLICE = 2000;
 
 /** A timeline as flat arrays in days since its start, since a backtest fits it many times over. */
 export interface Sample {

@@ -64,6 +64,7 @@ const SAME_INCIDENT_MS = 10 * MINUTE_MS;
 /** Keeps the work linear for a part that fails all the time. */
 const MAX_EARLIER = 50;
 const PARTS_PER_SLICE = 500;
+export const SPELLS_PER_SLICE = 2000;
 
 function quarterOf(atMs: number): string {
   const date = new Date(atMs);

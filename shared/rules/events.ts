@@ -7,7 +7,7 @@ import { describeSubject } from '../model/subject.js';
 import type { NamedRule, RuleContext } from './context.js';
 import { findingOf, rulesOf } from './context.js';
 
-export const MAX_EVENT_IDS = 20;
+const MAX_EVENT_IDS = 20;
 const MAX_QUOTED_CHARACTERS = 200;
 
 export function listedCode(

@@ -53,6 +53,11 @@ export function limitFor(
   );
 }
 
+/** Whether a limit is a share of what to expect, and not an amount. */
+export function isRelative({ minShare, maxShare }: Limit): boolean {
+  return minShare !== undefined || maxShare !== undefined;
+}
+
 /** The lowest value that a limit allows, which is -Infinity where it sets none. `expected` is NaN where unknown. */
 export function minimumOf({ min = -Infinity, minShare = Number.NaN }: Limit, expected: number): number {
   return minShare * expected > min ? minShare * expected : min;

@@ -49,7 +49,7 @@ export interface CohortFinding<Member = Observation> {
 /** What a member shares with others: `groups` such as its rack, and `traits` such as its firmware. */
 export type Describe<Member> = (member: Member) => { groups: Attributes; traits?: Attributes };
 
-export function levelOptionsOf({ metric, rule }: Cohort, falseAlarmBudget: number): LevelOptions {
+function levelOptionsOf({ metric, rule }: Cohort, falseAlarmBudget: number): LevelOptions {
   const { better = 'higher', smallestEffect, smallestDifference } = metric;
   return { better, falseAlarmBudget, ...(toEffect(rule.peerMargin) ?? { smallestEffect, smallestDifference }) };
 }
@@ -101,8 +101,7 @@ export function areCloseSiblings({ metric, rule, members }: Cohort): boolean {
     least = Math.min(least, measurement.value);
     most = Math.max(most, measurement.value);
   }
-  const { share: smallestEffect, difference: smallestDifference } = rule.siblingMargin ?? {};
-  const direction = { better: metric.better ?? 'higher', smallestEffect, smallestDifference };
+  const direction = { better: metric.better ?? 'higher', ...toEffect(rule.siblingMargin) };
   return least > 0 && most - least < smallestShortfall(direction, least);
 }
 

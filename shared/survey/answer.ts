@@ -54,7 +54,7 @@ export interface Answer {
   isFolded: boolean;
 }
 
-interface Cause {
+interface CauseGroup {
   cause: SurveyFinding;
   members: SurveyFinding[];
 }
@@ -62,12 +62,12 @@ interface Cause {
 const namesOf = (findings: readonly SurveyFinding[], max?: number): string =>
   listNames(unique(findings.map(pathOfFinding)), max);
 
-function rankOf({ cause, members }: Cause): number {
+function rankOf({ cause, members }: CauseGroup): number {
   const failed = members.filter(({ effect }) => effect === 'fail');
   return failed.reduce((rank, { kind }) => Math.min(rank, KINDS.indexOf(kind)), KINDS.indexOf(cause.kind));
 }
 
-function effectOfPart(causes: readonly Cause[]): Effect {
+function effectOfPart(causes: readonly CauseGroup[]): Effect {
   const effects = causes.map(({ cause, members }) => effectOfCause(cause, members));
   return HEADINGS.find(([effect]) => effects.includes(effect))?.[0] ?? 'incomplete';
 }
@@ -89,7 +89,7 @@ function nameOfPart(finding: SurveyFinding): string {
   return isUnnumbered ? `${nodeIds[0]} ${subject.label}` : pathOfFinding(finding);
 }
 
-function toPart(name: string, causes: Cause[], all: boolean): PartAnswer {
+function toPart(name: string, causes: CauseGroup[], all: boolean): PartAnswer {
   const isOwn = (finding: SurveyFinding): boolean => nameOfPart(finding) === name;
   const findings = causes.flatMap(({ cause, members }) => [cause, ...members]);
   let isFolded = false;
@@ -152,7 +152,7 @@ function summarize({ findings, hasJudged }: JudgedSurvey, scope: string, isWhole
 /** Unless `all` are wanted, long lists are folded into a line that names their parts. */
 export function answerOf(survey: Survey, judged: JudgedSurvey, all: boolean, maxParts = MAX_PARTS): Answer {
   const { gaps, rest } = all ? { gaps: undefined, rest: judged.findings } : foldGaps(judged.findings);
-  const causes = [...findCauses(rest)].map(([cause, members]): Cause => ({ cause, members }));
+  const causes = [...findCauses(rest)].map(([cause, members]): CauseGroup => ({ cause, members }));
   causes.sort((left, right) => rankOf(left) - rankOf(right));
   const byEffect = groupBy(
     groupBy(causes, ({ cause }) => nameOfPart(cause)),

@@ -2,12 +2,12 @@
 
 import { groupBy, unique } from '../collections.js';
 import { describeSubject, gpuSubject, type Subject } from '../model/subject.js';
+import { isPciAddress } from '../parsing/read-value.js';
 import type { ParsedGpu } from '../parsing/tool-format.js';
 import type { GpuListing, SurveyFinding } from './survey.js';
 
 /** The surest first. */
 const KEYS = ['uuid', 'serial', 'pciAddress', 'index'] as const;
-const PCI_ADDRESS = /^[\da-f]{4,8}:[\da-f]{2}:[\da-f]{2}\.\d$/;
 
 function isSame(one: ParsedGpu, other: ParsedGpu): boolean {
   // The GPUs of one GB200 module or two-GPU board share its serial number.
@@ -17,7 +17,7 @@ function isSame(one: ParsedGpu, other: ParsedGpu): boolean {
 
 /** What a subject says of its GPU, if it may be one. */
 function namesOf({ kind, id, label, slot }: Subject, node: string): ParsedGpu | undefined {
-  if (kind === 'component') return PCI_ADDRESS.test(label) ? { pciAddress: label } : undefined;
+  if (kind === 'component') return isPciAddress(label) ? { pciAddress: label } : undefined;
   if (kind !== 'gpu') return undefined;
   return id.startsWith(`${node}/`) ? { index: Number(slot) } : { uuid: id, index: Number(slot) };
 }

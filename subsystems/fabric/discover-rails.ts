@@ -3,7 +3,7 @@
 
 import type { NodeContext } from '../../agent/checks/check-runner.js';
 import type { Files } from '../../agent/host/files.js';
-import { PCI_DEVICES, RDMA_DEVICES, readAttribute } from '../../agent/host/files.js';
+import { PCI_DEVICES, RDMA_DEVICES, readAttribute, rootPortOf } from '../../agent/host/files.js';
 import { physicalLinks, routedInterface } from '../../agent/host/interfaces.js';
 import { groupBy, largestGroup, sum, unique } from '../../shared/collections.js';
 import type { RdmaPort } from './rdma-ports.js';
@@ -37,11 +37,6 @@ export interface Discovery {
   missing: number;
 }
 
-/** "/sys/devices/pci0000:15/0000:15:01.0". Everything beneath one root port is joined by PCIe switches. */
-function branchOf(devicePath: string): string {
-  return devicePath.split('/').slice(0, 5).join('/');
-}
-
 const scans = new WeakMap<Files, { listing: string; branches: string[] }>();
 
 /** From the PCI bus, which shows every GPU, also to a job that was given one, and where the driver is not loaded. */
@@ -56,7 +51,7 @@ async function gpuBranches(files: Files): Promise<string[]> {
   }
   // The commonest model, since a BMC or a hypervisor adds a display of its own.
   const gpus = largestGroup(found, ({ model }) => model);
-  const branches = unique(gpus.map(({ path }) => branchOf(path)));
+  const branches = unique(gpus.map(({ path }) => rootPortOf(path)));
   scans.set(files, { listing: addresses.join(), branches });
   return branches;
 }

@@ -1,6 +1,7 @@
 import { posix } from 'node:path';
 import type { Files } from '../../agent/host/files.js';
 import { readNumberAttribute } from '../../agent/host/files.js';
+import { BYTES_PER_GIGABIT } from '../../shared/units.js';
 
 /** What is left for data after headers: 55 of 64 GB/s on PCIe 5 x16. */
 const PCIE_PAYLOAD_SHARE = 0.86;
@@ -12,7 +13,7 @@ export async function pcieRates(files: Files, devicePath: string): Promise<numbe
     const gigatransfers = await readNumberAttribute(files, `${path}/max_link_speed`);
     const lanes = Number(await files.read(`${path}/max_link_width`));
     if (gigatransfers > 0 && lanes > 0 && lanes <= 32)
-      rates.push(((gigatransfers * 1e9) / 8) * lanes * PCIE_PAYLOAD_SHARE);
+      rates.push(gigatransfers * BYTES_PER_GIGABIT * lanes * PCIE_PAYLOAD_SHARE);
   }
   return rates;
 }

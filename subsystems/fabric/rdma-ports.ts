@@ -41,7 +41,7 @@ export function slotOf(devicePath: string): string {
   return devicePath.replace(/\.\d+$/, '');
 }
 
-export async function readPort(files: Files, name: string): Promise<RdmaPort> {
+async function readPort(files: Files, name: string): Promise<RdmaPort> {
   const [device = name, number = '1'] = name.split(':');
   const folder = `${RDMA_DEVICES}/${device}/ports/${number}`;
   const read = async (path: string): Promise<string> => (await readAttribute(files, path))?.replace(/^\d+: /, '') ?? '';

@@ -1,6 +1,10 @@
+import { z } from 'zod';
 import type { CheckContext, NodeContext } from '../../agent/checks/check-runner.js';
 import { readAttribute } from '../../agent/host/files.js';
 import { AirworthyError, messageOf } from '../../shared/errors.js';
+import type { Labels } from '../../shared/model/measurement.js';
+import { labelsSchema } from '../../shared/model/schemas.js';
+import { parseJson } from '../../shared/parsing/find-json.js';
 
 const TIMEOUT_MS = 10_000;
 
@@ -52,4 +56,21 @@ export async function askService({ host, settings }: NodeContext, url: string, j
   } catch (error) {
     throw new AirworthyError('unavailable', `${new URL(url).origin} did not answer: ${messageOf(error)}`);
   }
+}
+
+const vectorSchema = z.object({
+  data: z.object({
+    result: z.array(z.object({ metric: labelsSchema.default({}), value: z.tuple([z.number(), z.string()]) })),
+  }),
+});
+
+/** Runs an instant query. `series` is absent where the answer is not one of Prometheus's, and `summary` then says what it was. */
+export async function queryPrometheus(
+  node: NodeContext,
+  base: string,
+  query: string,
+): Promise<{ series?: { labels: Labels; value: number }[]; summary: string }> {
+  const { body, summary } = await askService(node, serviceUrl(base, '/api/v1/query', { query }));
+  const result = vectorSchema.safeParse(parseJson(body)).data?.data.result;
+  return { series: result?.map(({ metric, value }) => ({ labels: metric, value: Number(value[1]) })), summary };
 }

@@ -4,6 +4,7 @@ import { type Files, PCI_DEVICES, RDMA_DEVICES, readNumberAttribute } from '../.
 import { combinedOutput } from '../../agent/host/processes.js';
 import { AirworthyError } from '../../shared/errors.js';
 import type { GpuInfo } from '../../shared/model/inventory.js';
+import { BYTES_PER_GIGABIT } from '../../shared/units.js';
 import { pcieRates } from '../fabric/pcie-rates.js';
 import { declaresNoGpu, lacksGpu } from '../gpu/needs.js';
 import { nvidiaSmiTopoCommand, nvidiaSmiTopoFormat } from '../nvidia/tools/nvidia-smi-topo.js';
@@ -86,5 +87,5 @@ export async function narrowestLink(files: Files, { gpu, port, path }: Route): P
   const isOverC2c = gpu.maxPcieLanes === 1 && distanceOf(path) > distanceOf('PXB');
   const gpuPath = isOverC2c ? '' : ((await files.realPath(`${PCI_DEVICES}/${gpu.pciAddress}`)) ?? '');
   const links = [...(await pcieRates(files, port.devicePath)), ...(await pcieRates(files, gpuPath))];
-  return Math.min(((gigabits * 1e9) / 8) * WIRE_PAYLOAD_SHARE, ...links);
+  return Math.min(gigabits * BYTES_PER_GIGABIT * WIRE_PAYLOAD_SHARE, ...links);
 }

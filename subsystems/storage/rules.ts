@@ -1,8 +1,10 @@
 import { z } from 'zod';
+import type { MountKind } from '../../agent/settings/mount-kinds.js';
+import { mountKinds } from '../../agent/settings/mount-kinds.js';
 import { byteRateSchema, byteSizeSchema } from '../../shared/byte-size.js';
 import { formatCount } from '../../shared/format.js';
 import { limits } from '../../shared/limits.js';
-import type { RuleInput } from '../../shared/model/rule.js';
+import type { Limit, RuleInput } from '../../shared/model/rule.js';
 import { type Subject, sharedSubject } from '../../shared/model/subject.js';
 import { durationSchema } from '../../shared/time/duration.js';
 
@@ -80,3 +82,20 @@ export const loaderParameters = z.strictObject({
 });
 
 export type LoaderParameters = z.output<typeof loaderParameters>;
+
+type ByKind = Partial<Record<MountKind, number>> & { other: number };
+
+/** One limit for each declared kind. Kinds that are not listed take the value of `other`. */
+export function limitsByKind(values: ByKind, limitOf: (value: number) => Limit): Limit[] {
+  return mountKinds.map((kind) => ({ labels: { kind }, ...limitOf(values[kind] ?? values.other) }));
+}
+
+/** A floor that only broken storage misses, and the site's own target where it gives one. */
+export function floorsByKind(values: ByKind): Limit[] {
+  return limitsByKind(values, (min) => ({ min, minShare: 1 }));
+}
+
+export const smallReadLimits: Limit[] = limitsByKind(
+  { local: 1e-3, nvmeof: 1e-3, weka: 2e-3, block: 5e-3, lustre: 5e-3, gpfs: 5e-3, beegfs: 5e-3, other: 20e-3 },
+  (max) => ({ max, maxShare: 1 }),
+);

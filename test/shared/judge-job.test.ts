@@ -5,7 +5,7 @@ import { judgeJob } from '../../shared/jobs/judge-job.js';
 import { gpuSubject } from '../../shared/model/subject.js';
 import { resolvePolicy } from '../../shared/policy/policy.js';
 import { telemetryRulesOf } from '../../shared/rules/telemetry/layout.js';
-import { harmOfRules } from '../../subsystems/job-harm.js';
+import { harmOfRules } from '../../subsystems/hardware-faults.js';
 
 const at = (minutes) => Date.UTC(2026, 0, 5) + minutes * 60_000;
 const gpus = Array.from({ length: 8 }, (_, index) => ({ index, pciAddress: `0000:1${index}:00.0` }));

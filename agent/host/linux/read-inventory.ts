@@ -4,7 +4,7 @@ import { fileURLToPath } from 'node:url';
 import { compareNames } from '../../../shared/collections.js';
 import type { HostInventory, NicInfo } from '../../../shared/model/inventory.js';
 import { parseJson } from '../../../shared/parsing/find-json.js';
-import { type Files, filled } from '../files.js';
+import { type Files, filled, NET_DEVICES } from '../files.js';
 import type { Processes } from '../processes.js';
 import type { BoardReport } from './inventory-child.js';
 
@@ -19,17 +19,15 @@ async function readBoard(processes: Processes): Promise<BoardReport> {
 
 async function readNics(files: Files): Promise<NicInfo[]> {
   const addresses = networkInterfaces();
-  const names = ((await files.list('/sys/class/net')) ?? []).filter(
-    (name) => name !== 'lo' && name !== 'bonding_masters',
-  );
+  const names = ((await files.list(NET_DEVICES)) ?? []).filter((name) => name !== 'lo' && name !== 'bonding_masters');
   return Promise.all(
     names.sort(compareNames).map(async (name) => {
       const routable = addresses[name]?.filter(({ address }) => !/^(fe80:|169\.254\.)/.test(address));
       return {
         name,
-        mac: (await files.read(`/sys/class/net/${name}/address`))?.trim() || undefined,
+        mac: (await files.read(`${NET_DEVICES}/${name}/address`))?.trim() || undefined,
         address: (routable?.find(({ family }) => family === 'IPv4') ?? routable?.[0])?.address,
-        virtual: (await files.realPath(`/sys/class/net/${name}/device`)) === undefined,
+        virtual: (await files.realPath(`${NET_DEVICES}/${name}/device`)) === undefined,
       };
     }),
   );

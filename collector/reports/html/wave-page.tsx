@@ -4,7 +4,7 @@ import { checks, metrics } from '../../../shared/catalogue.js';
 import { groupBy, sum } from '../../../shared/collections.js';
 import { formatCount, formatNumber, formatTime } from '../../../shared/format.js';
 import { splitWaived } from '../../../shared/gate/judge-node.js';
-import { type Attempt, describeRetests, type Standing } from '../../../shared/hand-over.js';
+import { type Attempt, describeRetests, type FinalVerdict } from '../../../shared/hand-over.js';
 import { compressHostList } from '../../../shared/host-list.js';
 import type { Measurement } from '../../../shared/model/measurement.js';
 import type { MeasurementRule } from '../../../shared/model/rule.js';
@@ -178,7 +178,7 @@ function AttemptLine({ waveNumber, verdict, because, cancelled }: Attempt): VNod
   );
 }
 
-const retestColumns: Column<Standing>[] = [
+const retestColumns: Column<FinalVerdict>[] = [
   { title: 'Node', cell: ({ name }) => <b class="name">{breakable(name)}</b> },
   { title: 'Final verdict', cell: ({ verdict }) => <Status state={verdict} /> },
   { title: 'Attempts', cell: ({ attempts }) => attempts.map((one) => <AttemptLine key={one.waveId} {...one} />) },

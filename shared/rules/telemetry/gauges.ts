@@ -15,7 +15,7 @@ import type { Subject } from '../../model/subject.js';
 import { describeSubject } from '../../model/subject.js';
 import type { NodeName } from '../context.js';
 import { findingOf } from '../context.js';
-import { judgeByLimits, maximumOf, minimumOf, wordingOf } from '../measurement.js';
+import { isRelative, judgeByLimits, maximumOf, minimumOf, wordingOf } from '../measurement.js';
 import type { Gauge, Layout, TelemetryRule } from './layout.js';
 import { windowSecondsOf } from './layout.js';
 
@@ -93,10 +93,6 @@ export function isUnderLoad(
   if (load.utilization === undefined) return true;
   const busy = values[utilization * length + at] ?? Number.NaN;
   return Number.isNaN(busy) ? load.power !== undefined && share >= load.power : busy >= load.utilization;
-}
-
-function isRelative({ minShare, maxShare }: Limit): boolean {
-  return minShare !== undefined || maxShare !== undefined;
 }
 
 function isWithin(limit: Limit, value: number, expected: number): boolean {

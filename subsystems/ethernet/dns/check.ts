@@ -21,6 +21,7 @@ export const ethernetDnsCheck = defineCheck({
       metric: 'dns_failed_lookups',
       limits: [{ max: 0 }],
       action: "Check /etc/resolv.conf, the path to the name server and the name's record.",
+      remedy: 'fix-setup',
     },
     time: {
       type: 'measurement',
@@ -29,6 +30,7 @@ export const ethernetDnsCheck = defineCheck({
       optional: true,
       limits: [{ max: 0.5 }],
       action: 'Look for a dead first server or a long search list in /etc/resolv.conf.',
+      remedy: 'fix-setup',
     },
   },
 });

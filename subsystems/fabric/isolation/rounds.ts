@@ -106,13 +106,6 @@ export function concludeIsolation(wave: Wave): Conclusion[] {
     nodeIds,
     measurement: { ...measurement, conditions: { tool: 'perftest' } },
   });
-  const unmeasured = (node: string, names: string[]): Conclusion =>
-    conclude([node], {
-      metric: 'fabric_unmeasured_ports',
-      subject: nodeSubject(node),
-      value: names.length,
-      note: `${listNames(names)}.`,
-    });
   // If a node left in mid-sweep, the planner wants more rounds. Empty ones make it finish and list its suspects.
   const length = Math.max(input.rounds.length, maxIsolationRounds(input.nodes.length, input.exhaustive));
   const answer = planIsolation({ ...input, rounds: Array.from({ length }, (_, round) => input.rounds[round] ?? []) });
@@ -121,15 +114,15 @@ export function concludeIsolation(wave: Wave): Conclusion[] {
   const nameOf = (id: string): string => names.get(id) ?? id;
   const expected = answer.reference;
   return [
-    ...answer.faults.map((fault) => {
-      return conclude(fault.nodes, {
+    ...answer.faults.map((fault) =>
+      conclude(fault.nodes, {
         metric: `fabric_slow_${fault.part.kind}_bytes_per_second`,
         subject: subjectOf(fault, rails),
         value: fault.value,
         expected,
         note: faultNote(fault),
-      });
-    }),
+      }),
+    ),
     ...answer.suspects.map(({ parts, nodes, value }) => {
       const subject = sharedSubject('fleet', `the fabric of ${listNames(nodes.map(nameOf))}`);
       const suspects = listNames(parts.map((part) => describePart(part, nameOf)));
@@ -140,10 +133,12 @@ export function concludeIsolation(wave: Wave): Conclusion[] {
       return conclude(nodes, { metric: 'fabric_suspect_bytes_per_second', subject, value, expected, note });
     }),
     ...[...groupBy(answer.unmeasured, ({ node }) => node)].map(([node, own]) =>
-      unmeasured(
-        node,
-        own.map(({ rail }) => rail),
-      ),
+      conclude([node], {
+        metric: 'fabric_unmeasured_ports',
+        subject: nodeSubject(node),
+        value: own.length,
+        note: `${listNames(own.map(({ rail }) => rail))}.`,
+      }),
     ),
   ];
 }

@@ -1,5 +1,6 @@
 import { readQuantity } from '../../../shared/parsing/read-value.js';
 import { OutputBuilder, type ParsedOutput, type ToolFormat } from '../../../shared/parsing/tool-format.js';
+import { BYTES_PER_GIGABIT } from '../../../shared/units.js';
 import { type PortState, portName, reportPorts } from './port-states.js';
 
 interface Port {
@@ -53,7 +54,7 @@ function parse(text: string): ParsedOutput {
         output.incomplete(`${port} is cut short`);
       if (!state || !physical) continue;
       const up = state === 'Active' && physical === 'LinkUp';
-      const bytesPerSecond = readQuantity(fields.get('Rate')?.split(' ')[0], { '': 1e9 / 8 });
+      const bytesPerSecond = readQuantity(fields.get('Rate')?.split(' ')[0], { '': BYTES_PER_GIGABIT });
       if (up && bytesPerSecond === undefined) output.incomplete(`${port} has no rate`);
       states.push({ port, up, state: `${state} (${physical})`, layer, bytesPerSecond });
     }

@@ -1,5 +1,6 @@
 import { readQuantity } from '../../../shared/parsing/read-value.js';
 import { OutputBuilder, type ToolFormat } from '../../../shared/parsing/tool-format.js';
+import { BYTES_PER_GIGABIT } from '../../../shared/units.js';
 import { type PortState, portName, reportPorts } from './port-states.js';
 
 const PORT = /^[ \t]{0,8}Infiniband device '([^'\n]{1,64})' port (\d{1,3}) status:/m;
@@ -9,7 +10,9 @@ function stateOf(output: OutputBuilder, port: string, fields: Map<string, string
   // It prints the files of sysfs, where a state is "4: ACTIVE".
   const [state, physical] = ['state', 'phys state'].map((key) => /^\d: (\w+)/.exec(fields.get(key) ?? '')?.[1]);
   const layer = /^(?:InfiniBand|IB|Ethernet|Unknown)$/.exec(fields.get('link_layer') ?? '')?.[0];
-  const bytesPerSecond = readQuantity(/^([\d.]+) Gb\/sec/.exec(fields.get('rate') ?? '')?.[1], { '': 1e9 / 8 });
+  const bytesPerSecond = readQuantity(/^([\d.]+) Gb\/sec/.exec(fields.get('rate') ?? '')?.[1], {
+    '': BYTES_PER_GIGABIT,
+  });
   const up = state === 'ACTIVE' && physical === 'LinkUp';
   if (!state || !physical || !layer || (up && bytesPerSecond === undefined)) output.incomplete(`${port} is cut short`);
   return state && physical ? [{ port, up, state: `${state} (${physical})`, layer, bytesPerSecond }] : [];

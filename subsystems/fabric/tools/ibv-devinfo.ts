@@ -1,4 +1,5 @@
 import { OutputBuilder, type ToolFormat } from '../../../shared/parsing/tool-format.js';
+import { BYTES_PER_GIGABIT } from '../../../shared/units.js';
 import { type PortState, portName, reportPorts } from './port-states.js';
 
 const FIELD = /^[ \t]{0,32}(hca_id|phys_port_cnt|port|state|link_layer|active_width|active_speed):[ \t]{0,40}(.{0,80})/;
@@ -21,7 +22,7 @@ function statesOf(output: OutputBuilder, { name, portCount, ports }: Adapter): P
     // Only -v gives the number of lanes, and the rate of each.
     const lanes = /^(\d+)X /.exec(fields.get('active_width') ?? '')?.[1];
     const gigabits = /^([\d.]+) Gbps/.exec(fields.get('active_speed') ?? '')?.[1];
-    const bytesPerSecond = lanes && gigabits ? (Number(lanes) * Number(gigabits) * 1e9) / 8 : undefined;
+    const bytesPerSecond = lanes && gigabits ? Number(lanes) * Number(gigabits) * BYTES_PER_GIGABIT : undefined;
     return state ? [{ port, up: state === 'PORT_ACTIVE', state, layer, bytesPerSecond }] : [];
   });
 }

@@ -1,5 +1,6 @@
+import { readBitErrorRate } from '../../../agent/host/bit-error-rate.js';
 import type { Command } from '../../../agent/host/processes.js';
-import { readBitErrorRate, readNumber } from '../../../shared/parsing/read-value.js';
+import { readNumber } from '../../../shared/parsing/read-value.js';
 import { OutputBuilder, type ToolFormat } from '../../../shared/parsing/tool-format.js';
 
 /** NVIDIA's MFT has the first. The open mstflint builds the same program under the second name. */

@@ -2,6 +2,7 @@ import type { Command } from '../../../agent/host/processes.js';
 import type { Labels } from '../../../shared/model/measurement.js';
 import { readNumber, readQuantity } from '../../../shared/parsing/read-value.js';
 import { OutputBuilder, type ParsedOutput, type ToolFormat } from '../../../shared/parsing/tool-format.js';
+import { BYTES_PER_GIGABIT } from '../../../shared/units.js';
 
 export const perftestPrograms = { write: 'ib_write_bw', read: 'ib_read_bw', latency: 'ib_write_lat' } as const;
 
@@ -44,7 +45,7 @@ export function perftestCommand(kind: PerftestKind, options: PerftestOptions): C
 }
 
 /** perftest's "MB" has always been 2^20 bytes. */
-const RATE_UNITS: Record<string, number> = { 'Gb/sec': 1e9 / 8, 'MB/sec': 2 ** 20, 'MiB/sec': 2 ** 20 };
+const RATE_UNITS: Record<string, number> = { 'Gb/sec': BYTES_PER_GIGABIT, 'MB/sec': 2 ** 20, 'MiB/sec': 2 ** 20 };
 
 const BANNER = /^\s*(RDMA_Write|RDMA_Read|Send|Atomic)[\w ]{0,60} (?:BW|Latency) Test/;
 const LINK_FAILURE =

@@ -8,7 +8,7 @@ import {
   type SystemContext,
 } from '../../../agent/checks/node-facts.js';
 import type { Files } from '../../../agent/host/files.js';
-import { PCI_DEVICES, RDMA_DEVICES, readAttribute } from '../../../agent/host/files.js';
+import { PCI_DEVICES, RDMA_DEVICES, readAttribute, rootPortOf } from '../../../agent/host/files.js';
 import { gpuSpecOf } from '../../../shared/catalogue.js';
 import { formatValue } from '../../../shared/format.js';
 import { gpuSubject, nodeSubject } from '../../../shared/model/subject.js';
@@ -39,11 +39,11 @@ async function reportIommu(context: SystemContext, addresses: string[]): Promise
 async function reportAcs(context: SystemContext, paths: string[]): Promise<void> {
   const answer = await runIfInstalled(context, lspciBridgesCommand);
   // The switches above a GPU include the ports of its neighbours, through which an adapter reaches it.
-  const rootPorts = paths.map((path) => `${path.split('/').slice(0, 5).join('/')}/`);
+  const rootPorts = paths.map(rootPortOf);
   const bridges = [];
   for (const bridge of parseLspciBridges(answer?.text ?? '')) {
     const path = await context.host.files.realPath(`${PCI_DEVICES}/${bridge.address}`);
-    if (rootPorts.some((rootPort) => `${path}/`.startsWith(rootPort))) bridges.push(bridge);
+    if (path && rootPorts.includes(rootPortOf(path))) bridges.push(bridge);
   }
   // What reaches a root port goes through the CPU with or without ACS.
   const redirecting = bridges.filter((bridge) => bridge.redirectsPeerTraffic && !bridge.isRootPort);

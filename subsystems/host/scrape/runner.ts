@@ -1,20 +1,14 @@
-import { z } from 'zod';
 import { type CheckContext, defineRunner } from '../../../agent/checks/check-runner.js';
 import { nodeFact } from '../../../agent/checks/node-facts.js';
 import { AirworthyError } from '../../../shared/errors.js';
 import { formatDuration } from '../../../shared/format.js';
-import { parseJson } from '../../../shared/parsing/find-json.js';
 import { sleep } from '../../../shared/time/clock.js';
-import { askService, nodeNameOf, serviceUrl, withoutMonitoring } from '../monitoring-client.js';
+import { askService, nodeNameOf, queryPrometheus, withoutMonitoring } from '../monitoring-client.js';
 import { scrapeCheck } from './check.js';
 
 /** The collector exports it for every node. */
 const PROBE_METRIC = 'airworthy_node_connected';
 const RETRY_MS = 5000;
-
-const queryAnswerSchema = z.object({
-  data: z.object({ result: z.array(z.object({ value: z.tuple([z.number(), z.coerce.number()]) })) }),
-});
 
 function nodeMatcher(node: CheckContext<unknown>): string {
   return `${node.settings.monitoring.nodeLabel}=${JSON.stringify(nodeNameOf(node))}`;
@@ -28,11 +22,10 @@ async function askPrometheus(
 ): Promise<string | undefined> {
   const series = `${PROBE_METRIC}{${nodeMatcher(node)}}`;
   // The server works the age out, so this node's clock plays no part.
-  const answer = await askService(node, serviceUrl(base, '/api/v1/query', { query: `time() - timestamp(${series})` }));
-  const result = queryAnswerSchema.safeParse(parseJson(answer.body)).data?.data.result;
-  if (!result) throw new AirworthyError('unavailable', `${base} did not answer as Prometheus does: ${answer.summary}`);
+  const { series: result, summary } = await queryPrometheus(node, base, `time() - timestamp(${series})`);
+  if (!result) throw new AirworthyError('unavailable', `${base} did not answer as Prometheus does: ${summary}`);
   if (result.length === 0) return `${base} has no recent sample of ${series}.`;
-  const ageSeconds = Math.min(...result.map(({ value }) => value[1]));
+  const ageSeconds = Math.min(...result.map(({ value }) => value));
   return ageSeconds <= maxAgeSeconds
     ? undefined
     : `The newest sample of ${series} is ${formatDuration(ageSeconds)} old.`;

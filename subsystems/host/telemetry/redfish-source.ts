@@ -9,8 +9,7 @@ import { sleep, withTimeout } from '../../../shared/time/clock.js';
 import { HOUR_MS, MINUTE_MS } from '../../../shared/units.js';
 import { RedfishClient, ResourceError } from '../redfish/client.js';
 import { discoverLayout, type Layout } from '../redfish/layout.js';
-import { readLeakDetector } from '../redfish/leak-detectors.js';
-import { readParts } from '../redfish/sensors.js';
+import { readLeakDetector, readParts } from '../redfish/sensors.js';
 
 const LAYOUT_LIFE_MS = HOUR_MS;
 const PARTIAL_LAYOUT_LIFE_MS = 5 * MINUTE_MS;

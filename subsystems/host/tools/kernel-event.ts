@@ -20,7 +20,7 @@ export function eventOf(
   };
 }
 
-export function severityOf(words: string): Severity {
+export function readSeverity(words: string): Severity {
   if (/non-?fatal|recoverable|restartable|containable|deferred/i.test(words)) return 'nonfatal';
   if (/fatal/i.test(words)) return 'fatal';
   return /uncorrect/i.test(words) ? 'nonfatal' : 'corrected';

@@ -2,7 +2,7 @@ import { readPciAddress } from '../../../shared/parsing/read-value.js';
 import type { ParsedEvent } from '../../../shared/parsing/tool-format.js';
 
 import { readDeviceLine } from './kernel-device-lines.js';
-import { eventOf, type Severity, severityOf } from './kernel-event.js';
+import { eventOf, readSeverity, type Severity } from './kernel-event.js';
 import { MemoryStorms } from './kernel-memory-storms.js';
 import { NvidiaLineReader } from './nvidia-kernel-lines.js';
 
@@ -73,15 +73,15 @@ export class KernelEventReader {
     if (message === undefined) return undefined;
     const received = /^AER: (.{1,50}) error (?:message )?received(?::| from)(.*)/.exec(said);
     if (received) {
-      this.announcedPcieError = severityOf(received[1] ?? '');
+      this.announcedPcieError = readSeverity(received[1] ?? '');
       return [eventOf('pcie-error', message, readPciAddress(received[2]) ?? reporter, this.announcedPcieError)];
     }
     if (said.startsWith('DPC: containment event')) return [eventOf('pcie-error', message, reporter, 'fatal')];
     const stated = /PCIe Bus Error: severity=([^,]+)/.exec(said)?.[1];
     if (stated === undefined) return [];
-    const isDetail = this.announcedPcieError === severityOf(stated);
+    const isDetail = this.announcedPcieError === readSeverity(stated);
     this.announcedPcieError = undefined;
-    return isDetail ? [] : [eventOf('pcie-error', message, reporter, severityOf(stated))];
+    return isDetail ? [] : [eventOf('pcie-error', message, reporter, readSeverity(stated))];
   }
 
   private readHost(line: string, atMs?: number): ParsedEvent[] | undefined {
@@ -115,7 +115,7 @@ export class KernelEventReader {
     }
     if (said.startsWith('Machine check events logged')) return hostError(message, 'corrected');
     if (/^(?:Corrected|Uncorrected|Deferred|System Fatal)\b.*error/.test(said))
-      return hostError(message, severityOf(said), said.startsWith('System Fatal'));
+      return hostError(message, readSeverity(said), said.startsWith('System Fatal'));
     // Only the reports of a running kernel are numbered. Those of ACPI's boot error table are not.
     return this.readFirmwareReport(said, true);
   }
@@ -127,7 +127,7 @@ export class KernelEventReader {
     // As in the kernel, an unknown severity is fatal, and no section is worse than a report that was corrected.
     if (stated === 'info') this.firmwareSeverity = undefined;
     else if (stated && this.isFirmwareReportCorrected) this.firmwareSeverity = 'corrected';
-    else if (stated) this.firmwareSeverity = stated === 'unknown' ? 'fatal' : severityOf(stated);
+    else if (stated) this.firmwareSeverity = stated === 'unknown' ? 'fatal' : readSeverity(stated);
     const severity = this.firmwareSeverity;
     const section = /^section[_ ]type: (.*)/.exec(said)?.[1];
     // A PCIe error that ended a boot is the host's, whichever device reported it.

@@ -2,7 +2,7 @@ import { readPciAddress } from '../../../shared/parsing/read-value.js';
 import type { ParsedEvent } from '../../../shared/parsing/tool-format.js';
 import type { Severity } from './kernel-event.js';
 
-import { eventOf, severityOf } from './kernel-event.js';
+import { eventOf, readSeverity } from './kernel-event.js';
 
 export const XID_FELL_OFF_BUS = 79;
 
@@ -11,7 +11,7 @@ function severityOfXid(message: string): Severity | undefined {
   const action = /recovery action changed from .* to 0x([0-9a-f]+)/.exec(message)?.[1];
   if (action) return action === '0' ? 'corrected' : 'fatal';
   const stated = /\b(Fatal|Nonfatal) +XC\d/.exec(message)?.[1];
-  return stated ? severityOf(stated) : undefined;
+  return stated ? readSeverity(stated) : undefined;
 }
 
 const START_FAILED =
@@ -85,6 +85,6 @@ export class NvidiaLineReader {
     const [message, address, code, detail = ''] = match;
     if (/^(?:Severity \d|Data \{)/.test(detail)) return [];
     const stated = /^(?:Non-?)?fatal/i.exec(detail)?.[0];
-    return [eventOf('sxid', message, address, stated ? severityOf(stated) : undefined, Number(code))];
+    return [eventOf('sxid', message, address, stated ? readSeverity(stated) : undefined, Number(code))];
   }
 }

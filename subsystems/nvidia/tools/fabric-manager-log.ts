@@ -1,5 +1,5 @@
 import { OutputBuilder, type ToolFormat } from '../../../shared/parsing/tool-format.js';
-import { eventOf, severityOf } from '../../host/tools/kernel-event.js';
+import { eventOf, readSeverity } from '../../host/tools/kernel-event.js';
 
 const MAX_LINE_LENGTH = 1024;
 const MAX_ERRORS = 100;
@@ -34,7 +34,7 @@ export const fabricManagerLogFormat: ToolFormat = {
       const isError = level
         ? level !== 'INFO' && level !== 'WARNING'
         : /fail|error|abort|exited|n't match|incompatible/i.test(said);
-      if (stated) output.event(eventOf('sxid', said, address, severityOf(stated), Number(code)));
+      if (stated) output.event(eventOf('sxid', said, address, readSeverity(stated), Number(code)));
       // It often starts before the driver, fails, and is started again.
       else if (said.includes(READY)) errors.clear();
       else if (level === 'WARNING' || /non[- ]fatal/i.test(said)) output.remark(said);

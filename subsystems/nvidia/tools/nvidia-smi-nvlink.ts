@@ -1,7 +1,8 @@
+import { readBitErrorRate } from '../../../agent/host/bit-error-rate.js';
 import type { Command } from '../../../agent/host/processes.js';
 import { gpuSpecOfAny } from '../../../shared/catalogue.js';
 import type { MetricName } from '../../../shared/model/metrics.js';
-import { readBitErrorRate, readNumber, readQuantity } from '../../../shared/parsing/read-value.js';
+import { readNumber, readQuantity } from '../../../shared/parsing/read-value.js';
 import { OutputBuilder, type ToolFormat } from '../../../shared/parsing/tool-format.js';
 import { NVIDIA_SMI_LOST_GPU, NVIDIA_SMI_REFUSAL } from './nvidia-smi-messages.js';
 

@@ -1,9 +1,7 @@
-import { z } from 'zod';
 import type { CheckContext, Lacks, NodeContext } from '../../../agent/checks/check-runner.js';
 import { AirworthyError } from '../../../shared/errors.js';
 import { sharedSubject } from '../../../shared/model/subject.js';
-import { parseJson } from '../../../shared/parsing/find-json.js';
-import { askService, serviceUrl } from '../../host/monitoring-client.js';
+import { queryPrometheus } from '../../host/monitoring-client.js';
 
 const METRICS = {
   queueQuery: 'congestion_queue_bytes',
@@ -16,12 +14,6 @@ const WORST_SWITCHES = 16;
 type Query = keyof typeof METRICS;
 
 export type SwitchValue = { query: Query; name: string; value: number };
-
-const answerSchema = z.object({
-  data: z.object({
-    result: z.array(z.object({ metric: z.record(z.string(), z.string()), value: z.tuple([z.number(), z.string()]) })),
-  }),
-});
 
 function prometheusOf({ settings }: NodeContext): string | undefined {
   return settings.storage.switches.prometheusUrl ?? settings.monitoring.prometheusUrl;
@@ -49,14 +41,12 @@ export async function querySwitches(node: NodeContext, windowSeconds: number): P
   const values: SwitchValue[] = [];
   for (const query of queriesOf(node)) {
     const text = (switches[query] ?? '').replaceAll('$window', `${Math.ceil(windowSeconds)}s`);
-    const answer = await askService(node, serviceUrl(prometheusOf(node) ?? '', '/api/v1/query', { query: text }));
-    const parsed = answerSchema.safeParse(parseJson(answer.body));
-    if (!answer.ok || !parsed.success)
-      throw new AirworthyError('unavailable', `storage.switches.${query} gave ${answer.summary}`);
+    const { series, summary } = await queryPrometheus(node, prometheusOf(node) ?? '', text);
+    if (!series) throw new AirworthyError('unavailable', `storage.switches.${query} gave ${summary}`);
     const worst = new Map<string, number>();
-    for (const { metric, value } of parsed.data.data.result) {
-      const name = metric[switches.label] ?? `without a label ${switches.label}`;
-      if (Number.isFinite(Number(value[1]))) worst.set(name, Math.max(Number(value[1]), worst.get(name) ?? 0));
+    for (const { labels, value } of series) {
+      const name = labels[switches.label] ?? `without a label ${switches.label}`;
+      if (Number.isFinite(value)) worst.set(name, Math.max(value, worst.get(name) ?? 0));
     }
     if (worst.size === 0) throw new AirworthyError('unavailable', `storage.switches.${query} matches no series`);
     const ranked = [...worst].sort(([, left], [, right]) => right - left).slice(0, WORST_SWITCHES);

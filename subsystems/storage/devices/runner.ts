@@ -2,26 +2,24 @@ import { posix } from 'node:path';
 import { type CheckContext, defineRunner } from '../../../agent/checks/check-runner.js';
 import { missingTools } from '../../../agent/checks/find-tool.js';
 import { isGuest, nodeFact } from '../../../agent/checks/node-facts.js';
-import { type Files, readAttribute } from '../../../agent/host/files.js';
+import { type Files, NVME_CONTROLLERS, readAttribute } from '../../../agent/host/files.js';
 import { compareNames } from '../../../shared/collections.js';
 import type { Measurement } from '../../../shared/model/measurement.js';
 import { partSubject, type Subject } from '../../../shared/model/subject.js';
 import { nvmeSmartCommands, readSmartLog } from '../tools/nvme-smart.js';
 import { storageDevices } from './check.js';
 
-const CONTROLLERS = '/sys/class/nvme';
-
 async function localDrives(files: Files): Promise<string[]> {
   const drives = [];
-  for (const name of ((await files.list(CONTROLLERS)) ?? []).sort(compareNames)) {
-    if ((await readAttribute(files, `${CONTROLLERS}/${name}/transport`)) === 'pcie') drives.push(name);
+  for (const name of ((await files.list(NVME_CONTROLLERS)) ?? []).sort(compareNames)) {
+    if ((await readAttribute(files, `${NVME_CONTROLLERS}/${name}/transport`)) === 'pcie') drives.push(name);
   }
   return drives;
 }
 
 async function measureLink(context: CheckContext<unknown>, name: string, subject: Subject): Promise<void> {
   const { host, report } = context;
-  const device = (await host.files.realPath(`${CONTROLLERS}/${name}/device`)) ?? '';
+  const device = (await host.files.realPath(`${NVME_CONTROLLERS}/${name}/device`)) ?? '';
   const lanesOf = async (path: string): Promise<number> => Number(await host.files.read(path)) || 0;
   const [lanes, maxLanes] = [await lanesOf(`${device}/current_link_width`), await lanesOf(`${device}/max_link_width`)];
   // The kernel prints 255 or 63 for a width that it does not know.
@@ -81,7 +79,7 @@ export const storageDevicesRunner = defineRunner({
     nodeFact(context, 'drive_count', String(drives.length), { expected, cohort: context.inventory.product });
     for (const name of drives) {
       const read = (file: string): Promise<string | undefined> =>
-        readAttribute(host.files, `${CONTROLLERS}/${name}/${file}`);
+        readAttribute(host.files, `${NVME_CONTROLLERS}/${name}/${file}`);
       const [serial, state] = [await read('serial'), await read('state')];
       // The kernel numbers controllers in the order in which they answer, so the serial is the identity.
       const identity = partSubject('component', nodeId, `drive ${serial || name}`);

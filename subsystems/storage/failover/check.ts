@@ -1,8 +1,7 @@
 import { z } from 'zod';
 import { defineCheck } from '../../../shared/checks/descriptor.js';
 import { durationSchema } from '../../../shared/time/duration.js';
-import { limitsByKind } from '../limits.js';
-import { dataSize, ioRules, layOutDeadlineSeconds, mountParameter, runSeconds } from '../rules.js';
+import { dataSize, ioRules, layOutDeadlineSeconds, limitsByKind, mountParameter, runSeconds } from '../rules.js';
 
 /** The settings allow eight links and eight controllers. */
 const MAX_FAILOVERS = 16;

@@ -10,8 +10,9 @@ import { lacksFio, layOutFiles } from '../run-fio.js';
 import { removeLeftovers } from '../scratch.js';
 import { onSharedMount, sharedMountLacks, sharedMountsOf, withoutSharedStorage } from '../shared-mount.js';
 import { failoverDeadlineSeconds, storageFailover } from './check.js';
+import { Redundancy } from './redundancy.js';
 import { cycleLink, refuseLinks, restoreLinks } from './storage-link.js';
-import { Redundancy, reportRedundancy, type Trial, underVerifiedIo } from './trial.js';
+import { reportRedundancy, type Trial, underVerifiedIo } from './trial.js';
 
 const TRAINING_START_MS = 600_000;
 const LIGHT_TRAINING = { ingest: 20e6, sample: 64 * 1024, batch: 16, workers: 1 };

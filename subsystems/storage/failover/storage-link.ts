@@ -6,6 +6,7 @@ import { withLowerLinks } from '../../../agent/host/interfaces.js';
 import type { Command } from '../../../agent/host/processes.js';
 import { AirworthyError, messageOf } from '../../../shared/errors.js';
 import { asArray, asObject, asText, parseJson } from '../../../shared/parsing/find-json.js';
+import { splitAddress } from '../../../shared/wire/join-token.js';
 import { expectFlaps } from '../../ethernet/nics.js';
 import { dataFolderOf, ownName } from '../scratch.js';
 
@@ -86,7 +87,7 @@ async function addressesOf({ host }: NodeContext, name: string | undefined): Pro
 
 /** The name of a machine that is gone may no longer resolve, so one that does is enough. */
 async function collectorAddresses(context: NodeContext): Promise<string[]> {
-  const names = [context.settings.collector ?? []].flat().map((one) => one.replace(/^\[|\]?:\d+$/g, ''));
+  const names = [context.settings.collector ?? []].flat().map((one) => splitAddress(one).host);
   const answers = await Promise.allSettled(names.map((name) => addressesOf(context, name)));
   const [first] = answers;
   if (first?.status === 'rejected' && answers.every(({ status }) => status === 'rejected')) throw first.reason;

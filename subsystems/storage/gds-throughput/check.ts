@@ -1,7 +1,14 @@
 import { z } from 'zod';
 import { defineCheck } from '../../../shared/checks/descriptor.js';
-import { limitsByKind } from '../limits.js';
-import { dataSize, ioRules, layOutDeadlineSeconds, mountParameter, runSeconds, turnsParameter } from '../rules.js';
+import {
+  dataSize,
+  ioRules,
+  layOutDeadlineSeconds,
+  limitsByKind,
+  mountParameter,
+  runSeconds,
+  turnsParameter,
+} from '../rules.js';
 
 const ofGpu = { type: 'measurement', subject: 'gpu' } as const;
 

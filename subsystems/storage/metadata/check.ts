@@ -1,8 +1,7 @@
 import { z } from 'zod';
 import { defineCheck } from '../../../shared/checks/descriptor.js';
 import { durationSchema } from '../../../shared/time/duration.js';
-import { floorsByKind } from '../limits.js';
-import { ioRules, mountParameter } from '../rules.js';
+import { floorsByKind, ioRules, mountParameter } from '../rules.js';
 
 export const METADATA_OPERATIONS = ['directory-creation', 'directory-stat', 'directory-removal'];
 

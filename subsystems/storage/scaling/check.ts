@@ -9,7 +9,6 @@ import type { Measurement } from '../../../shared/model/measurement.js';
 import type { MetricName } from '../../../shared/model/metrics.js';
 import { nodeSubject, partSubject } from '../../../shared/model/subject.js';
 import { type Client, clientsOf, mergedP99, overlapRule, totalOf } from '../client-runs.js';
-import { smallReadLimits } from '../limits.js';
 import {
   dataSize,
   heldBackNote,
@@ -17,6 +16,7 @@ import {
   layOutDeadlineSeconds,
   mountParameter,
   runSeconds,
+  smallReadLimits,
   storageSystemSubject,
 } from '../rules.js';
 

@@ -29,7 +29,7 @@ export function ceilingOf(world: SimWorld, direction: Direction): number {
 }
 
 /** One node's side of the storage. */
-export class StorageClient {
+class StorageClient {
   /** Interfaces that have been set down. */
   readonly linksDown = new Set<string>();
   /** How long each failover so far held I/O, in seconds. */
@@ -56,7 +56,7 @@ export class StorageClient {
 export const clientOf = stateOf((node: SimNode) => new StorageClient(node));
 
 /** An NVMe-oF array with two controllers, which every node shares. */
-export class StorageSystem {
+class StorageSystem {
   readonly streams: Record<Direction, Set<SimNode>>;
   readonly controllersDown = new Set<string>();
 

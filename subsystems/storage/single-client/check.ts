@@ -2,8 +2,16 @@ import { z } from 'zod';
 import { MAX_MOUNTS } from '../../../agent/settings/mount-kinds.js';
 import { type CheckDescriptor, defineCheck } from '../../../shared/checks/descriptor.js';
 import type { RuleInput } from '../../../shared/model/rule.js';
-import { floorsByKind, limitsByKind, smallReadLimits } from '../limits.js';
-import { dataSize, ioRules, layOutDeadlineSeconds, runSeconds, turnsParameter } from '../rules.js';
+import {
+  dataSize,
+  floorsByKind,
+  ioRules,
+  layOutDeadlineSeconds,
+  limitsByKind,
+  runSeconds,
+  smallReadLimits,
+  turnsParameter,
+} from '../rules.js';
 
 /** For fio to start and end within its turn. */
 export const TURN_MARGIN_SECONDS = 2;

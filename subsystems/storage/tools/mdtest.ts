@@ -20,7 +20,6 @@ export function mdtestCommand(run: MdtestRun): Command {
 export interface MdtestOutput extends ParsedOutput {
   /** Of the last run in the output. */
   ranks?: number;
-  nodes?: number;
   /** Each rate's standard deviation over the iterations, by operation. */
   deviations: Map<string, number>;
 }
@@ -38,7 +37,7 @@ function parse(text: string): MdtestOutput {
   let running = false;
   let launch: string[] = [];
   for (const line of text.split('\n').map((raw) => raw.trim())) {
-    const launched = /mdtest-(\S{1,40}) was launched with (\d+) total task\(s\) on (\d+) node/.exec(line);
+    const launched = /mdtest-(\S{1,40}) was launched with (\d+) total task\(s\) on \d+ node/.exec(line);
     if (launched && running) output.incomplete('a run did not finish');
     launch = launched ?? launch;
     running ||= launched !== null || line.startsWith('SUMMARY');
@@ -60,7 +59,7 @@ function parse(text: string): MdtestOutput {
   if (running || output.measurements.length === 0) output.incomplete('mdtest did not finish with a table of rates');
   if (text.lastIndexOf('-- started at') > text.lastIndexOf('-- finished at')) output.incomplete('a run did not finish');
   output.toolVersion = launch[1];
-  return { ...output.build(), ranks: readNumber(launch[2]), nodes: readNumber(launch[3]), deviations };
+  return { ...output.build(), ranks: readNumber(launch[2]), deviations };
 }
 
 export const mdtestFormat: ToolFormat<MdtestOutput> = {

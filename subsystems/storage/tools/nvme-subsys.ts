@@ -4,8 +4,8 @@ import { asArray, asObject, asText, findJson } from '../../../shared/parsing/fin
 import { OutputBuilder, type ParsedOutput, type ToolFormat } from '../../../shared/parsing/tool-format.js';
 
 /** nvme-cli gives each path's ANA state only when a namespace is named. */
-export function nvmeSubsysCommand(namespace?: string): Command {
-  return { program: 'nvme', args: ['list-subsys', ...(namespace ? [namespace] : []), '-o', 'json'] };
+export function nvmeSubsysCommand(namespace: string): Command {
+  return { program: 'nvme', args: ['list-subsys', namespace, '-o', 'json'] };
 }
 
 export interface NvmePath {

@@ -1,4 +1,4 @@
-import { bitErrorRate } from '../../../../shared/parsing/read-value.js';
+import { bitErrorRate } from '../../bit-error-rate.js';
 import type { GpuSample } from '../../nvml.js';
 import { nvmlConstants as C } from './nvml-abi.js';
 import { FieldQuery, type NvmlDevice } from './nvml-device.js';

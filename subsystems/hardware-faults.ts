@@ -1,6 +1,17 @@
+// Says which findings are faults of the hardware, for the risk model, and what each does to the jobs on it.
+
 import { isMetricName, metrics } from '../shared/catalogue.js';
 import type { Fault } from '../shared/jobs/evidence.js';
-import type { Finding } from '../shared/model/finding.js';
+import type { Finding, Remedy } from '../shared/model/finding.js';
+import type { SubjectKind } from '../shared/model/subject.js';
+
+const SOFTWARE_REMEDIES: readonly (Remedy | undefined)[] = ['fix-setup', 'restart-job', 'retest'];
+const OUTSIDE_THE_NODE: readonly SubjectKind[] = ['mount', 'rack', 'switch', 'fleet'];
+
+/** Whether a failure lies in the node's own hardware. One that does not, such as a hot rack, can still harm a job. */
+export function isOfNodeHardware({ remedy, subject }: Pick<Finding, 'remedy' | 'subject'>): boolean {
+  return !SOFTWARE_REMEDIES.includes(remedy) && !OUTSIDE_THE_NODE.includes(subject.kind);
+}
 
 /**
  * What each rule on telemetry means for a job, by `check/rule`. The others tell of wear or of a setting, as a pending

@@ -22,5 +22,8 @@ export async function watchForLateDriver(
   while (!(await isLoaded())) await sleep(clock, POLL_MS, signal);
   const problem = await nvml.describe().then(() => '', messageOf);
   if (problem.startsWith('NVML cannot be loaded'))
-    throw new AirworthyError('unavailable', 'the NVIDIA driver came after this container, which must be made again');
+    throw new AirworthyError(
+      'unavailable',
+      'the NVIDIA driver loaded after this container started, so the container must be recreated',
+    );
 }

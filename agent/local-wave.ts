@@ -121,7 +121,7 @@ export class LocalWave {
     this.waveRun = new WaveRun(this.state, options, clock, {
       assign: (id, step) => {
         if (step?.releases.length === 0) onStep?.(step);
-        // Not at once: the node may still be in the call that reported its last result.
+        // This is deferred, since the node may still be inside the call that reported its last result.
         queueMicrotask(() =>
           this.runtimes.get(id)?.assign({ collectorNowMs: clock.nowMs(), waveId: WAVE_ID, step, maintenance: false }),
         );

@@ -103,7 +103,7 @@ export class NodeRuntime {
 
   async start(): Promise<void> {
     const { host, settings, hostInventory } = this.options;
-    // First, so that what the kernel logged while no agent ran is put down to the wave that held the node.
+    // This comes first, so that what the kernel logged while no agent ran counts for the wave that held the node.
     this.worker.resume();
     await this.telemetry.start();
     this.inventory = { ...this.inventory, address: await ownAddress(host, settings, hostInventory) };

@@ -25,7 +25,7 @@ export async function ownAddress(host: Host, settings: AgentSettings, { nics }: 
     const [ethernet, links] = [await isEthernet(files, name), await physicalLinks(files, name)];
     const isRouted = name === toCollector || name === byDefault;
     const merits = [isRouted && ethernet, name === toCollector, isRouted, links.length > 0, ethernet];
-    // Where no route tells, management is the slowest network.
+    // If no route decides, the slowest network is taken for the management network.
     const megabits = Math.max(0, ...links.map((link) => link.megabits));
     candidates.push({ address, rank: merits.reduce((rank, merit) => 2 * rank + Number(merit), 0), megabits });
   }

@@ -28,7 +28,7 @@ export class Restater {
     if (events.length > 0) this.outbox.addEvents(events);
     const stored = this.outbox.getState<Kept>(STANDING_KEY);
     const kept = stored?.nodeId === this.nodeId ? stored : undefined;
-    // An agent that has lost its own memory too, as by a reimage, cannot vouch for the node. Only a test can.
+    // An agent that has lost its own state too, as after a reimage, cannot vouch for the node. Only a test can.
     if (kept || restate === undefined) this.compare(kept, standing, restate);
     const sinceMs = this.outbox.getState<number>(MAINTENANCE_KEY);
     if (isAsked && kept) {
@@ -41,7 +41,7 @@ export class Restater {
     this.answered = restate;
   }
 
-  /** The standing covers what no event tells of, such as a failed wave or a state that telemetry showed. */
+  /** Reports a quarantine that the collector has forgotten. This covers faults with no event, such as a failed wave. */
   private compare(kept: Kept | undefined, standing: Standing, request: string | undefined): void {
     const { nodeId, outbox } = this;
     if (kept?.quarantine === undefined || kept.atMs <= standing.atMs) {

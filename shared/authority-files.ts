@@ -1,4 +1,4 @@
-/** Where Debian, Red Hat and SUSE keep them. */
+/** Where Debian, Red Hat and SUSE keep the certificates of trusted authorities. */
 const SYSTEM_BUNDLES = [
   '/etc/ssl/certs/ca-certificates.crt',
   '/etc/pki/tls/certs/ca-bundle.crt',

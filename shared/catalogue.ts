@@ -37,7 +37,7 @@ function byName<Value>(kind: string, entries: [string, Value][]): Map<string, Va
   return table;
 }
 
-/** Fills the catalogue with all that there is. A program calls it once. */
+/** Fills the catalogue from every subsystem's declarations. A program calls it once. */
 export function register(all: readonly Declarations[]): void {
   const descriptors = all.flatMap((declared) => declared.checks ?? []);
   descriptors.sort((a, b) => a.stage - b.stage || (a.id < b.id ? -1 : 1));

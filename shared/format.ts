@@ -48,7 +48,7 @@ const scales: Partial<Record<Unit, Scale>> = {
   liters_per_second: [[1 / 60, 'L/min']],
 };
 
-/** Users also write these. A lower-case b is a bit. */
+/** Other units that users may write. A lower-case b is a bit. */
 const otherSuffixes: Partial<Record<Unit, Scale>> = {
   bytes_per_second: [
     [1e12, 'TB/s'],

@@ -56,7 +56,10 @@ export function countVerdicts(nodes: readonly { verdict: Verdict }[]): Record<Ve
   return counts;
 }
 
-/** Of a node's attempts, oldest first. One that was cancelled before it showed anything replaces no verdict. */
+/**
+ * Picks the deciding attempt from a list that is oldest first. One that was cancelled before it had a result is
+ * ignored.
+ */
 export function finalOf<One extends Pick<Attempt, 'cancelled' | 'verdict'>>(attempts: readonly One[]): One {
   return (
     attempts.findLast(({ cancelled, verdict }) => !cancelled || verdict !== 'incomplete') ?? (attempts.at(-1) as One)

@@ -31,7 +31,7 @@ function scaleOf({ labels = {} }: Measurement): number {
   return sum(Object.values(labels).map((value) => Number(value) || 0));
 }
 
-/** Takes values of one metric. Of a sweep it shows the far end, and of several kinds of run the worst. */
+/** Describes the values of one metric: the largest point of a sweep, and the worst of several kinds of run. */
 function describeValues(all: Measurement[]): string | undefined {
   const largest = Math.max(...unique(all.map(scaleOf)));
   const atScale = all.filter((one) => scaleOf(one) === largest);
@@ -92,7 +92,7 @@ export function headlineOf(
     }
     if (rule?.type !== 'event') return undefined;
     const count = evidence.events.filter(({ kind }) => kind === rule.kind).length;
-    // That none was seen says nothing where the check could not watch.
+    // A count of zero means nothing if the check could not watch for events.
     if (count === 0 && result.status !== 'completed') return undefined;
     return formatCount(count, eventKinds.get(rule.kind)?.codeName ?? `${rule.kind} event`);
   };

@@ -23,7 +23,10 @@ export type NextRepair =
   /** `isExhausted`: the fault has outlasted a reboot. */
   | { why: string; isExhausted?: boolean };
 
-/** A reading that another finding explains ends with that finding. Every other fault has a say in the remedy. */
+/**
+ * The faults that decide the remedy. A reading that another finding explains is left out, since it ends with that
+ * finding.
+ */
 function decisive<T extends Fault>(faults: readonly T[]): T[] {
   const own = faults.filter(
     ({ causeId, source, remedy }) => causeId === undefined || source === 'event' || remedy === 'replace',
@@ -31,7 +34,10 @@ function decisive<T extends Fault>(faults: readonly T[]): T[] {
   return own.length > 0 ? own : [...faults];
 }
 
-/** Of a quarantined node's open faults. Repairs before `sinceMs` are forgotten, unless they were in this quarantine. */
+/**
+ * Chooses the repair for a quarantined node's open faults. Repairs before `sinceMs` count only if they were in this
+ * quarantine.
+ */
 export function nextRepair(
   { quarantine, repairs = [] }: NodeState,
   faults: readonly Fault[],
@@ -67,7 +73,7 @@ export function nextRepair(
   return { why: `it needs a ${REPAIR_NAMES[repairActions[rank] as RepairAction]}, which its settings do not allow` };
 }
 
-/** The GPUs that a reset is for. None stands for all, where a fault lies between GPUs or names none. */
+/** The GPUs to reset. An empty list means all of them, for a fault that lies between GPUs or names none. */
 export function gpusToReset(subjects: readonly Subject[]): string[] {
   return subjects.every(({ kind }) => kind === 'gpu') ? unique(subjects.map(({ id }) => id)) : [];
 }

@@ -33,7 +33,7 @@ export interface NodeState {
   maintenance?: Remark & { ended?: boolean };
   /** It has passed the production plan, or was adopted as already in service. */
   admitted?: boolean;
-  /** Its latest, oldest first. Only the last can be under way. */
+  /** The node's latest repairs, oldest first. Only the last can be under way. */
   repairs?: Repair[];
 }
 
@@ -55,9 +55,13 @@ export type Transition =
   | { type: 'maintenance-ended'; by: string; atMs: number; needsRecheck: boolean }
   | { type: 'records-lost'; atMs: number; request: string }
   | { type: 'restated'; request: string }
-  /** For the machine that takes another's name. What was wrong may lie in a cable or a part that stayed. */
+  /**
+   * A new machine has taken another's name. It inherits the quarantine, since the fault may lie in a cable that stayed.
+   */
   | { type: 'replaced'; predecessor: NodeState; atMs: number }
-  /** Without a test, so it also ends what only a test would. `how` follows the word "Released". */
+  /**
+   * An operator released the node without a test, which ends all that a test would. `how` follows the word "Released".
+   */
   | { type: 'released'; how: string; atMs: number }
   | { type: 'repair-ordered'; repair: Repair }
   | { type: 'repair-began'; atMs: number }
@@ -102,7 +106,7 @@ export function repairUnderWay({ repairs }: Pick<NodeState, 'repairs'>): Repair 
   return last?.endedAtMs === undefined ? last : undefined;
 }
 
-/** Without changes, the repair under way is forgotten. */
+/** Updates the repair under way, or forgets it if no changes are given. */
 function withRepair(state: NodeState, changes?: Partial<Repair>): NodeState {
   const repair = repairUnderWay(state);
   const earlier = state.repairs?.slice(0, -1) ?? [];

@@ -54,7 +54,7 @@ export function totalOf(checks: readonly CheckCounts[], outcome: CellState): num
   return sum(checks.map(({ outcomes }) => outcomes[outcome] ?? 0));
 }
 
-/** Those that any of the checks has. */
+/** The outcomes that occur in any of the checks. */
 export function outcomesAmong(checks: readonly CheckCounts[]): CellState[] {
   return (Object.keys(outcomeWords) as CellState[]).filter((outcome) => totalOf(checks, outcome) > 0);
 }

@@ -25,7 +25,7 @@ export function keysAt(schema: z.ZodType, path: readonly PropertyKey[]): string[
   return keysOfNode(schema as unknown as SchemaNode, path);
 }
 
-/** A value that is absent, and YAML's own ways to give one of the wrong type. */
+/** Explains a missing value, and the common ways in which YAML gives a value of the wrong type. */
 function describeMistyping({ expected, input, message }: z.core.$ZodIssueInvalidType): string {
   if (input === undefined) return 'it is required';
   if (input === null) return 'it has no value: give one, or remove the key';

@@ -10,7 +10,7 @@ export function searchWords(search: string): string[] {
     .slice(0, MAX_WORDS);
 }
 
-/** What a match must hold: the words as a phrase, so that "GPU 4" finds no other GPU, or failing that each word. */
+/** The two ways to match: first the whole phrase, so that "GPU 4" finds no other GPU, and then each word. */
 export function readingsOf(search: string): [phrase: string[], words: string[]] {
   const words = searchWords(search);
   return [[words.join(' ')], words];

@@ -49,7 +49,7 @@ export interface Conclusion {
   measurement: Measurement;
 }
 
-/** Like logs of one tool, on a known GPU model. */
+/** A set of comparable logs from one tool, on a known GPU model. */
 export interface LoggedRun {
   example: Measurement;
   spec: GpuSpec;
@@ -65,7 +65,7 @@ export interface CheckDescriptor<Parameters = unknown> {
   area: 'gpu' | 'host' | 'monitoring' | 'ethernet' | 'fabric' | 'storage' | 'training';
   /** What nodes share that can break its rules on all of them at once. */
   domain?: Domain;
-  /** What it shows, for the manual and the dashboard. */
+  /** What the check tests, for the manual and the dashboard. */
   summary: string;
   /**
    * `node`: each node alone. `pair`: nodes two by two; a failed pair's ends then each meet a good partner.
@@ -99,7 +99,7 @@ export interface CheckDescriptor<Parameters = unknown> {
   optIn?: boolean;
   /** The default policy, by a short name that is unique within the check. */
   rules: Record<string, RuleInput>;
-  /** The rules whose value says most of it, the best first. Where absent, the first rule that must have a value. */
+  /** The rules whose value best sums up the check, in order. The default is the first rule that is not optional. */
   headline?: string[];
   /** Metrics that no other check has, from a `metrics.ts` in its folder. */
   metrics?: MetricTable;
@@ -123,7 +123,7 @@ export interface CheckDescriptor<Parameters = unknown> {
   expectedRounds?(parameters: Parameters, nodeCount: number): number;
   /** Steps on disjoint nodes that run at once; none when the sweep is over. It depends on `wave` alone. */
   nextRound?(wave: WaveView<Parameters>): PlannedStep[];
-  /** Where a tool's log shows a run like its own: what it would have said of the value, so that its limits apply. */
+  /** If a tool's log shows a run like this check's own, gives the fields that make the check's limits apply to it. */
   fromLog?(run: LoggedRun): Partial<Measurement> | undefined;
   conclude?(wave: WaveView<Parameters>): Conclusion[];
 }

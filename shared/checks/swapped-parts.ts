@@ -3,7 +3,7 @@ import type { CheckDescriptor } from './descriptor.js';
 
 interface PartKindInfo {
   title: string;
-  /** The areas whose results say nothing of a new part. Absent where that is all of them. */
+  /** The areas whose earlier results no longer hold after a swap. The default is all of them. */
   areas?: CheckDescriptor['area'][];
 }
 

@@ -30,7 +30,7 @@ export interface ReferenceSet {
 }
 
 export interface EvidenceResult extends CheckResult {
-  /** The step ran again with other partners, so that even its errors may have been theirs. */
+  /** The step ran again with other partners, so even its errors may have been a partner's. */
   superseded?: boolean;
 }
 
@@ -43,7 +43,7 @@ export interface Evidence {
   results: EvidenceResult[];
   events: NodeEvent[];
   conclusions: NodeConclusion[];
-  /** What stood against the node when its wave ended, and no node can see by itself: that another lists its GPUs. */
+  /** Findings that only the collector could make when the wave ended, such as that another node lists the same GPUs. */
   collectorFindings?: Finding[];
   reference: ReferenceSet;
   waivers: Waiver[];

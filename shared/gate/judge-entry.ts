@@ -36,7 +36,7 @@ function contexts({ node, policy }: Basis, { id: entry, check }: PlanEntry, step
   return Object.entries(policy.checks[check] ?? {}).map(([name, rule]) => ({ node, check, entry, name, rule, stepId }));
 }
 
-/** The rules that these values break. It does not ask whether any value is missing. */
+/** The rules that these values break. Missing values are not looked for here. */
 export function judgeValues(basis: Basis, entry: PlanEntry, values: Values): Finding[] {
   const { cohorts, majorities } = basis.reference;
   const findings: Finding[] = [];

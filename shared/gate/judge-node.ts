@@ -28,7 +28,7 @@ export function judgeNode(evidence: Evidence): Judgement {
     if (last?.status === 'not-applicable') notApplicable.set(check, last.problems.join(' '));
   }
   const has = (wanted: Finding['effect']): boolean => findings.some(({ effect }) => effect === wanted);
-  // A plan of which nothing applies has shown nothing.
+  // If no check of the plan applies to the node, nothing was tested, so it cannot pass.
   const showsNothing = evidence.plan.checks.every(({ check, added }) => added || notApplicable.has(check));
   return {
     verdict: has('fail') ? 'fail' : has('incomplete') || showsNothing ? 'incomplete' : 'pass',
@@ -38,7 +38,9 @@ export function judgeNode(evidence: Evidence): Judgement {
   };
 }
 
-/** Parts what was waived into the checks that were skipped on purpose, each once, and the findings that were accepted. */
+/**
+ * Splits what was waived into the checks that were skipped on purpose, each once, and the findings that were accepted.
+ */
 export function splitWaived(waived: Judgement['waived']): { skipped: Skip[]; accepted: Judgement['waived'] } {
   const skips = waived.flatMap(({ waiver }) => (waiver.skipped ? [[waiver.check, waiver] as const] : []));
   return { skipped: [...new Map(skips).values()], accepted: waived.filter(({ waiver }) => !waiver.skipped) };

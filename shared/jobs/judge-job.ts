@@ -37,7 +37,7 @@ function placesOf(job: Job, { group = [], hardware, log }: JobContext): (Place &
   );
 }
 
-/** GPUs times a duration, with the sum spelt out. */
+/** The GPU-hours at stake, with a sentence that shows how they were counted. */
 function stakeOf(
   job: Job,
   hardware: Hardware,
@@ -191,7 +191,8 @@ function judgeUnharmed({ job, firstCause }: Situation, unwatched: string[]): Att
 export function judgeJob(job: Job, context: JobContext): JobReport {
   const { hardware, nowMs, log } = context;
   const places = placesOf(job, context);
-  // A container has a host name of its own. Of a job that only its log shows, some nodes may be unknown.
+  // A container has its own host name, so an error in a job of one node is put down to that node. A job that is known
+  // only from its log may have more nodes than it shows.
   const sole = places.length === 1 && job.startMs !== undefined ? job.nodes[0] : undefined;
   const nodeOf = ({ host }: LogError): string | undefined =>
     places.find(({ hosts }) => hosts.includes(host ?? ''))?.node ??

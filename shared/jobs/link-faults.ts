@@ -12,7 +12,7 @@ import type { LogError } from './job-log.js';
 const HANG_MS = 45 * MINUTE_MS;
 /** Schedulers keep whole seconds, and clocks differ a little. */
 const SKEW_MS = 3000;
-/** A job that ends this soon after a fault that others outlive may have ended of it. */
+/** A job that ends this soon after a fault that jobs usually survive may still have been ended by it. */
 const SOON_MS = 15 * MINUTE_MS;
 
 /** A job on one of its nodes, or on one of its group's. */
@@ -34,7 +34,7 @@ export interface Situation {
 export interface Link {
   fault: Fault;
   node: string;
-  /** Why it is only possible. None makes it likely. */
+  /** The reasons to doubt the link. With none it is likely, and otherwise only possible. */
   doubts: string[];
   /** The log's first error is on the same node. */
   isConfirmed: boolean;
@@ -85,7 +85,7 @@ function linkFault({ job, hardware, firstCause }: Situation, place: Place, fault
   }
   if (fromMs < Math.max(job.startMs, place.job.startMs ?? 0)) {
     if (toMs < job.startMs || !link.ending || isHeld === false || fault.harm !== 'ends') return undefined;
-    // A broken GPU that nobody drains kills each job that lands on it. Only a log tells that from a bug.
+    // A broken GPU that nobody drains kills each job that lands on it. Only the job's log can tell that from a bug.
     if (isConfirmed && (firstCause.kind === 'gpu' || firstCause.kind === 'hardware'))
       return { ...link, doubts: [...doubts, 'The fault is older than the job.'] };
     const ageMs = job.startMs - fromMs;
@@ -113,7 +113,9 @@ function linkFault({ job, hardware, firstCause }: Situation, place: Place, fault
   return { ...link, ending, doubts };
 }
 
-/** The suspects, the strongest first, and a sentence for each fault nearby that is none. */
+/**
+ * Gives the faults that may have ended the job, the likeliest first, and a sentence for each one that was ruled out.
+ */
 export function linkFaults(situation: Situation): { links: Link[]; notes: string[] } {
   const { places, hardware, firstCause } = situation;
   const links: Link[] = [];

@@ -73,7 +73,7 @@ export class SacctReader {
   stepsWithoutJob = 0;
   private readonly runs = new Map<string, StartedJob>();
   private readonly lastRunOf = new Map<string, StartedJob>();
-  /** Its whole list of resources names no GPU. */
+  /** The jobs whose list of resources is complete and names no GPU. */
   private readonly withoutGpus = new Set<StartedJob>();
 
   /** `readTime` throws where a cell is no time. */
@@ -128,7 +128,7 @@ export class SacctReader {
     this.lastRunOf.set(id, job);
   }
 
-  /** Slurm records GPUs only where AccountingStorageTRES names them. Where it does, a job that lists none had none. */
+  /** Slurm records GPUs only if AccountingStorageTRES names them. If it does, a job that lists none had none. */
   jobs(areGpusCounted = false): StartedJob[] {
     const jobs = [...this.runs.values()];
     if (areGpusCounted || jobs.some(({ gpus }) => gpus)) for (const job of this.withoutGpus) job.gpus = 0;

@@ -5,7 +5,7 @@ import type { Subject } from './subject.js';
 export interface EventKind {
   /** What stands before a code in a sentence. */
   codeName?: string;
-  /** By code, another kind that the same happening is also reported as. */
+  /** For each code, the other kind of event that reports the same incident. */
   restates?: Record<string, string>;
   /** A reboot cures it, unless the policy lists its code and says otherwise. */
   curedByReboot?: boolean;

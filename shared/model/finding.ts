@@ -31,7 +31,7 @@ export interface Finding {
   metric?: string;
   value?: number;
   reference?: number;
-  /** Whole by itself: the subject, the value, the reference. */
+  /** A sentence that can be read alone. It names the subject, the value and the reference. */
   message: string;
   /** What to do. */
   action: string;
@@ -71,7 +71,9 @@ export function findingKey({ check, rule, subject }: Pick<Finding, 'check' | 'ru
 /** A finding with the nodes that it concerns. */
 export interface PlacedFinding extends Finding {
   nodeIds: string[];
-  /** These three are given where findings of different times meet. Without them, findings count as seen together. */
+  /**
+   * These three are set when findings from different times are grouped. Without them, findings count as simultaneous.
+   */
   source?: FindingSource;
   waveId?: string;
   openedAtMs?: number;

@@ -51,7 +51,7 @@ export interface MetricDefinition {
   differsBySlot?: boolean;
   /** With smaller messages than this, a run measures latency more than the links. */
   smallestLoadingBytes?: number;
-  /** It is of the surroundings, and so explains what they do to the parts. */
+  /** It measures the surroundings, such as the inlet air, and so can explain findings on the parts. */
   ambient?: boolean;
   /** What a healthy GPU reads, for limits on telemetry that are a share. Without it, the best reading so far counts. */
   expected?(gpu: Partial<GpuInfo>): number | undefined;

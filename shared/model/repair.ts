@@ -19,7 +19,7 @@ export interface RepairPermit {
   dryRun: boolean;
 }
 
-/** The collector's word that a node is out of service and empty, and may be repaired. */
+/** The collector's order to repair a node that is out of service and has no jobs. */
 export interface RepairOrder {
   id: string;
   action: string;

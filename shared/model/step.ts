@@ -11,7 +11,7 @@ export interface StepMember {
   address: string;
 }
 
-/** The collector's word that the members may pass a barrier. */
+/** The collector's permission for the members to pass a barrier. */
 export interface BarrierRelease {
   name: string;
   /** By the collector's clock. */

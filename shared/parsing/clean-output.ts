@@ -15,11 +15,11 @@ const HOST =
 const NOT_BEHIND_HOST = /Test (?:NCCL|CUDA|timeout)|(?:[0-9a-f]{2} ){8}/;
 
 interface Prefix {
-  /** Its first group, where it has one, names the sender of the line. */
+  /** The pattern's first group, if it has one, names the sender of the line. */
   pattern: RegExp;
   /** For prefixes that a tool's own lines can resemble: whether these senders show a launcher. */
   convincing?(linesBySender: Map<string, number>, share: number): boolean;
-  /** What its sender is. */
+  /** Whether the sender is a host or a rank. */
   names?: 'host' | 'rank';
 }
 

@@ -76,7 +76,7 @@ export function parseJson(text: string): unknown {
   }
 }
 
-/** These three walk a document of unknown shape without throwing. */
+/** These three functions read a document of unknown shape without throwing. */
 export function asObject(value: unknown): JsonObject {
   return isPlainObject(value) ? (value as JsonObject) : {};
 }

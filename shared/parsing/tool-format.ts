@@ -66,15 +66,17 @@ export interface ToolFormat<Output extends ParsedOutput = ParsedOutput> {
    * other lines of the run too: a new run begins only where the same text is matched again.
    */
   start?: RegExp;
-  /** It is a list under a heading, which may come again. So `start` parts it only from other tools. */
+  /** The output is a list whose heading may repeat, so `start` only separates it from other tools' output. */
   isList?: boolean;
   /** For a tool whose processes each print the start: whether `next`, which begins so, is more of the run `before`. */
   continues?(before: string, next: string): boolean;
   /** For a tool whose output does not name its device: matches its command, which is then kept with the output. */
   command?: RegExp;
-  /** For a library's lines: the tool whose own good result outweighs all in them but a fault. */
+  /**
+   * For a library's log lines: the tool that prints them. If that tool ends well, only a fault in these lines counts.
+   */
   printedBy?: string;
-  /** Both take text from `cleanOutput`, and never throw. */
+  /** `detect` and `parse` take text from `cleanOutput`, and never throw. */
   detect(text: string): boolean;
   parse(text: string): Output;
   /** For a tool of which one run may be too long to hold. */
@@ -123,7 +125,7 @@ export class OutputBuilder {
     this.gpuKeys.add(key);
   }
 
-  /** Worth saying, but leaves the status as it is. */
+  /** Records a problem without changing the status. */
   remark(problem: string): void {
     if (this.problems.size < MAX_PROBLEMS) this.problems.add(problem.trim().slice(0, MAX_PROBLEM_LENGTH));
   }

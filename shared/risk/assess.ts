@@ -68,7 +68,7 @@ function reliabilitiesOf({ spells, failed, startMs, atMs }: Timeline): Pick<Popu
   return { reliability: of(faults), causes: causes.some(({ cause }) => cause) ? causes : [] };
 }
 
-/** All that is told of one kind of part, from what was known at `atMs`. */
+/** Ranks one kind of part by risk, and works out its reliability, from what was known at `atMs`. */
 export function* assess<P extends Part>(
   kind: Population['kind'],
   history: History<P>,

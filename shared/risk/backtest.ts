@@ -12,7 +12,7 @@ const MIN_STEP_DAYS = 7;
 const TOP_SHARE = 0.05;
 const COUNT_HALF_LIFE_MS = 30 * DAY_MS;
 
-/** The rival that the model has to beat. */
+/** The simple forecast that the model is compared with: a count of recent faults. */
 function decayedCount({ earlier }: Spell, atMs: number): number {
   return sum(earlier.map(({ startMs }) => 2 ** ((startMs - atMs) / COUNT_HALF_LIFE_MS)));
 }

@@ -102,7 +102,7 @@ class Fit {
     const { weights, exposures } = yield* this.faded(memoryDays);
     const traceExposures = yield* this.traceExposures(memoryDays);
     const meanRate = dot(weights, shares) / dot(exposures, products);
-    // Nothing is published of new parts that would hold for any kind of part, so they start at half as many again.
+    // No published failure rate of new parts holds for every kind, so they start at 1.5 times the mean.
     const priors = TRACES.map(({ prior, halfLifeDays }) => (prior ? (prior * Math.LN2) / halfLifeDays : meanRate / 2));
     this.baseRate = meanRate;
     this.strengths = priors;
@@ -149,7 +149,7 @@ class Fit {
     const days = Math.min(this.sample.to[place] as number, this.now) - from;
     if (days <= 0) return 0;
     const growth = 1 / halfLifeDays - 1 / fading;
-    // Taken from the heavier end, since the lighter one of a long spell is too small for a double.
+    // Computed from the end with more weight, since the other end of a long spell would underflow a double.
     const halvings = (this.now - from) / halfLifeDays - Math.max(0, growth) * days;
     return fade(halvings, 1) * integral(Math.LN2 * Math.abs(growth), days);
   }

@@ -7,7 +7,7 @@ export const PART_NOUNS: Record<Population['kind'], string> = { node: 'node', gp
 /** With fewer failures than this, the shares in a backtest are mostly luck. */
 const TELLING_FAILURES = 30;
 
-/** Two digits, which is more than a forecast knows. */
+/** Shows two significant digits, since a forecast is no more exact than that. */
 export function formatProbability(probability: number): string {
   return probability < 1e-5 ? '<0.001%' : `${Number((100 * probability).toPrecision(2))}%`;
 }

@@ -48,7 +48,7 @@ export function withNote(sentence: string, note: string | undefined): string {
   return note ? `${sentence} ${note}` : sentence;
 }
 
-/** The finding of a rule that the collector applies by itself. Undefined where the site ignores the rule. */
+/** The finding of a rule that the collector applies by itself. Undefined if the site ignores the rule. */
 export function changeFinding(
   policy: Policy,
   { check, rule: name }: Pick<Finding, 'check' | 'rule'>,

@@ -98,7 +98,10 @@ export function eventRulesOf(policy: Policy): NamedRule<EventRule>[] {
   return rulesOf(policy).filter((named): named is NamedRule<EventRule> => named.rule.type === 'event');
 }
 
-/** Outside a wave no plan chooses the check. The first rule that fails the event judges it, or else the first that heeds it. */
+/**
+ * Outside a wave there is no plan to choose the check. The first rule that fails the event judges it, or else the first
+ * that does not ignore it.
+ */
 export function ruleForEvent(
   rules: readonly NamedRule<EventRule>[],
   event: NodeEvent,

@@ -97,7 +97,7 @@ function toPart(name: string, causes: CauseGroup[], all: boolean): PartAnswer {
     const others = members.filter((member) => !isOwn(member));
     const isListed = all || others.length <= MAX_MEMBERS;
     isFolded ||= !isListed;
-    // The parts of a node that moved as one need no naming.
+    // If a whole node moved together, its parts need not be listed.
     const names = cause.kind === 'group' && cause.subject.kind === 'node' ? '' : `: ${namesOf(others, MAX_NAMES)}`;
     const said = isListed
       ? others.map(({ message }) => message)

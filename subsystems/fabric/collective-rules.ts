@@ -13,7 +13,7 @@ export const parameters = z.strictObject({
 /** For a collective over several nodes. */
 export const wrongValuesInGroup = {
   'wrong-values': { ...wrongValues, action: 'Data is corrupted. Run nvlink.collectives and gpu.dcgm on this node.' },
-  // A clean run of the same nodes does not say which of them erred before.
+  // A later clean run of the same nodes does not show which of them gave the wrong values.
   'wrong-values-once': {
     ...wrongValues,
     error: true,

@@ -56,7 +56,7 @@ async function gpuBranches(files: Files): Promise<string[]> {
   return branches;
 }
 
-/** Takes the names of RDMA devices, interfaces and bonds. */
+/** The sysfs paths of the devices behind these RDMA devices, interfaces or bonds. */
 async function devicePathsOf(files: Files, names: string[]): Promise<Set<string | undefined>> {
   const paths = new Set<string | undefined>();
   for (const name of names) {
@@ -131,7 +131,7 @@ function fitToGpus(
   return { cards: fitted.flatMap(({ cards }) => cards), missing: sum(fitted.map(({ missing }) => missing)) };
 }
 
-/** Of each card, as many ports as half of the cards have cabled, and at least one. */
+/** Picks the rails on each card: as many ports as the median card has cabled, and at least one. */
 function portsInUse(cards: Card[]): RdmaPort[][] {
   const cabled = cards.map(({ ports }) => ports.filter(({ hasLink }) => hasLink).length);
   const usual = cabled.sort((left, right) => right - left)[Math.floor((cards.length - 1) / 2)] || 1;

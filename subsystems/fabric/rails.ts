@@ -26,7 +26,7 @@ export async function surveyRails(node: Context): Promise<Discovery> {
     seen.filter((name) => !found.rails.some((rail) => rail.name === name)),
   );
   const rails = [...found.rails, ...gone].sort((left, right) => compareNames(left.name, right.name));
-  // Of a card with no link, which port is the rail was only a guess.
+  // On a card with no link, which port is the rail is only a guess, so it is not remembered.
   const known = rails.filter(({ name, hasLink }) => hasLink || seen.includes(name)).map(({ name }) => name);
   if (known.length > seen.length) node.wave?.set(SEEN_KEY, known);
   const unseen = (list: RdmaPort[]): RdmaPort[] => list.filter(({ name }) => !seen.includes(name));
@@ -37,7 +37,7 @@ export async function surveyRails(node: Context): Promise<Discovery> {
 export const NO_RAIL =
   "No RDMA port looks like a compute rail. List the rails in fabric.ports, or set fabric.present to false in the agent's settings.";
 
-/** For a check that has nothing to measure without one. */
+/** The node's rails. It throws if there are none, since the check would have nothing to measure. */
 export async function findRails(node: Context): Promise<RdmaPort[]> {
   const { rails } = await surveyRails(node);
   if (rails.length === 0) throw new AirworthyError('unavailable', NO_RAIL);
@@ -67,7 +67,7 @@ export function withoutFabric({ settings }: Context): string | undefined {
   return settings.fabric.present ? undefined : 'The settings declare that the node has no fabric.';
 }
 
-/** Takes how to install each tool that the check needs. */
+/** `tools` says how to install each tool that the check needs. */
 export async function fabricLacks(node: Context, tools: Record<string, string> = {}): Promise<Lacks> {
   const hasPorts = node.settings.fabric.ports ?? (await node.host.files.list(RDMA_DEVICES))?.[0];
   const fix = "Load the adapters' driver (mlx5_ib), or set fabric.present to false in the agent's settings.";
@@ -86,7 +86,7 @@ async function linkLayers({ host, settings }: Context): Promise<(string | undefi
   return layers;
 }
 
-/** Takes how to install each of perftest's programs that the check needs. They connect by RC, which EFA does not have. */
+/** `tools` says how to install each perftest program that the check needs. They use RC connections, which EFA lacks. */
 export async function perftestLacks(node: Context, tools: Record<string, string>): Promise<Lacks> {
   if (!(await linkLayers(node)).includes('Unknown')) return fabricLacks(node, tools);
   const what = 'the adapters are neither InfiniBand nor RoCE, and pairs cannot be measured on EFA or its like';

@@ -37,9 +37,9 @@ interface Watched {
   port: RdmaPort;
   isRail: boolean;
   wasUp?: boolean;
-  /** Its going down was reported before the counter showed it. */
+  /** The port was reported down before its counter showed it. */
   counterBehind?: boolean;
-  /** It has been up as a rail, so it stays one where its card's other port then looks as likely. */
+  /** The port has been up as a rail, so it stays one even if its card's other port later looks as likely. */
   wasRail?: boolean;
 }
 

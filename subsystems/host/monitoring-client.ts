@@ -19,7 +19,7 @@ export function withoutMonitoring({ settings }: NodeContext): string | undefined
   return settings.monitoring.present ? undefined : 'The settings declare that the site has no monitoring of its own.';
 }
 
-/** As the collector exports it. An operator may have renamed the node there. */
+/** The node's name as the collector exports it. An operator may have renamed the node there. */
 export function nodeNameOf({
   step,
   settings,

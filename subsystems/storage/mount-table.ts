@@ -48,7 +48,9 @@ function mountHolding(table: readonly MountEntry[], realPath: string): MountEntr
   return below ?? table.findLast(({ mountPoint }) => mountPoint === '/');
 }
 
-/** The file system that the settings declare, or why it is not there. Else a test would fill the root disk. */
+/**
+ * Finds the file system that the settings declare, or says why it is not there, so that no test fills the root disk.
+ */
 export async function findMount(files: Files, mount: MountSettings): Promise<MountEntry | string> {
   // Listing the folder first lets an automounter act.
   const path = (await files.list(mount.path)) && (await files.realPath(mount.path));

@@ -58,7 +58,7 @@ export function dataFolderOf({ settings }: NodeContext): string {
   return posix.resolve(settings.dataDir ?? '/var/tmp');
 }
 
-/** The same after a crash, so that it is found again, and different for every agent that shares the mount. */
+/** A name for this agent's folders. It is the same after a crash, and differs for every agent that shares a mount. */
 export function ownName({ nodeId, settings, inventory }: NodeContext): string {
   const identity = [nodeId, settings.name, inventory.hostname, settings.dataDir].join('\0');
   const name = (settings.name ?? inventory.hostname).replace(/[^\w.-]/g, '_').slice(0, 63);

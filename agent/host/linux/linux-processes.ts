@@ -153,7 +153,7 @@ function searchFolders(): string[] {
   return [...new Set([...folders, ...SYSTEM_FOLDERS])];
 }
 
-// Other folders may be on a shared mount, whose hang must not stop the agent.
+// Only these folders are looked at synchronously. Others may be on a shared mount, whose hang must not stop the agent.
 const ALWAYS_AT_HAND = /^(\/usr)?\/s?bin\/[^/]*$/;
 
 async function isExecutable(path: string): Promise<boolean> {

@@ -42,7 +42,9 @@ async function inContainer(files: Files): Promise<boolean> {
   return (await Promise.all(markers.map((path) => files.realPath(path)))).some(Boolean);
 }
 
-/** What identifies the node comes from the kernel, so that it is the same whether or not the child answers in time. */
+/**
+ * The node's identity comes from the kernel, so that it is the same whether or not the child process answers in time.
+ */
 export async function readInventory(files: Files, processes: Processes): Promise<HostInventory> {
   const dmi = async (name: string): Promise<string | undefined> =>
     filled(await files.read(`/sys/class/dmi/id/${name}`));

@@ -31,7 +31,7 @@ function toFault(part: FabricPart, ports: Port[], proof: Trial[], { reference }:
   return { part, nodes: nodesOf(ports), value: shareOf(proof) * reference, measurements: proof.length };
 }
 
-/** Most of a node's rails slow is the node. A rail that is slower still is a fault of its own. */
+/** If most of a node's rails are slow, the node is at fault. A rail that is slower still is a separate fault. */
 function faultsOfNode(node: string, proven: Question[], fabric: MeasuredFabric): FabricFault[] {
   const asLinks = (questions: Question[]): FabricFault[] =>
     questions.flatMap(({ ports, proof }) => ports.map((port) => toFault(linkOf(port), ports, proof, fabric)));
@@ -58,7 +58,7 @@ function scopeOf(near: Port, far: Port): 'all' | 'uplinks' {
   return crossesLeaves(near, far) ? 'uplinks' : 'all';
 }
 
-/** Open questions that share a slow measurement, or a leaf, are one set. */
+/** Groups the open questions that share a slow measurement or a leaf into sets of suspects. */
 function toSuspects(open: Question[], fabric: MeasuredFabric): Suspects[] {
   const parents = new Map<unknown, unknown>();
   const rootOf = (key: unknown): unknown => {

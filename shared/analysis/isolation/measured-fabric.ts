@@ -12,7 +12,7 @@ export interface Port {
   rail: string;
   leaf?: Leaf;
   trials: Trial[];
-  /** Whom it was paired with, whether or not that gave a result. */
+  /** The ports that it was paired with, whether or not that gave a result. */
   partners: Port[];
   best: number;
 }
@@ -35,7 +35,7 @@ export interface Trial {
 
 export interface MeasuredFabric {
   reference: number;
-  /** Under this share is slow. */
+  /** A rate under this share of the healthy one is slow. */
   slow: number;
   /** From this share up, a part is good enough to test others against. */
   sound: number;

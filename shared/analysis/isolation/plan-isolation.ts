@@ -69,7 +69,7 @@ interface Request {
   port: Port;
 }
 
-/** What measuring `port` against `far` is worth: proof first, then a new partner, then any more evidence. */
+/** Scores measuring `port` against `far`: a measurement that proves something is best, then one with a new partner. */
 function worthOf({ question, port }: Request, far: Port | undefined): number {
   if (!far) return 0;
   const tries = port.partners.filter((partner) => partner === far).length;

@@ -30,7 +30,7 @@ function isFarSideSound(near: Port, far: Port, least: number): boolean {
   return far.best >= least && (!crossesLeaves(near, far) || (far.leaf?.bestAcross ?? 0) >= least);
 }
 
-/** A port whose tests keep giving no result is left as it is. */
+/** A port whose tests keep giving no result is not tried again. */
 function hasAttemptsLeft(port: Port): boolean {
   return port.partners.length - port.trials.length < MAX_ATTEMPTS / 2;
 }
@@ -55,10 +55,10 @@ function askOfSwitch(leaf: Leaf, fabric: MeasuredFabric): Question[] {
   const ports = leaf.ports.filter(({ trials }) => trials.length > 0);
   const rails = new Set(ports.map(({ rail }) => rail));
   const soundPorts = fabric.ports.filter(({ best }) => best >= fabric.sound);
-  // With nobody to meet outside, as when one leaf carries a whole rail, its ports meet several of each other.
+  // If no other leaf carries these rails, the leaf's ports are measured against several of each other instead.
   const outside = fabric.ports.filter((port) => port.leaf !== leaf && rails.has(port.rail));
   const isAlone = outside.length === 0;
-  // Of two leaves, the good one has nowhere to show that its uplinks are good.
+  // With only two leaves, the good one cannot show that its uplinks are good.
   const hasSoundPath = outside.some((port) => (port.leaf?.bestAcross ?? 0) >= fabric.sound);
   const isFair = (near: Port, far: Port): boolean =>
     isAlone ||

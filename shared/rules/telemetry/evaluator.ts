@@ -15,7 +15,9 @@ interface Watched extends GaugedNode {
 }
 
 export interface FrameOptions {
-  /** A rule that does not judge only keeps up, so that what happens meanwhile is not reported afterwards. */
+  /**
+   * A rule that does not judge still follows the samples, so that what happens meanwhile is not reported afterwards.
+   */
   judges?(rule: TelemetryRule, kind: Gauge['kind']): boolean;
   /** False where the node has no finding to clear, which saves naming each good gauge. */
   clears?: boolean;

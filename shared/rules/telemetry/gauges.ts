@@ -19,7 +19,7 @@ import { isRelative, judgeByLimits, maximumOf, minimumOf, wordingOf } from '../m
 import type { Gauge, Layout, TelemetryRule } from './layout.js';
 import { windowSecondsOf } from './layout.js';
 
-/** For one counter in one window. A large fleet has a hundred thousand counters. */
+/** The chance of a false alarm for one counter in one window. A large fleet has a hundred thousand counters. */
 const FALSE_ALARM_CHANCE = 1e-6;
 
 // A gauge's numbers, each of which begins as NaN.
@@ -134,7 +134,7 @@ export function acceptLevel(gauged: GaugedNode, gauge: Gauge, sinceMs: number, i
   if (isRecent && !isWithin(limit, last, state[offset + ACCEPTED] as number)) setAccepted(gauged, gauge, last);
 }
 
-/** Gives whether the level is good, or undefined where no sample says. Unless it `judges`, it only keeps up. */
+/** Gives whether the level is good, or undefined if no sample shows it. Without `judges` it raises no finding. */
 export function readLevel(gauged: GaugedNode, gauge: Gauge, frame: Frame, judges: boolean): boolean | undefined {
   const { state, node } = gauged;
   const { limit, column, offset, rule } = gauge;

@@ -170,7 +170,7 @@ function areAlike({ node, measurement }: Mean, other: Mean): boolean {
   );
 }
 
-/** Puts the mean with its like. A fleet has few cohorts, and a search costs less than a key would. */
+/** Adds the mean to its cohort. A fleet has few cohorts, so a search costs less than building a key. */
 function addToCohort(cohorts: Cohort<Mean>[], { check, name, rule }: TelemetryRule, mean: Mean): void {
   for (const { members } of cohorts) if (areAlike(mean, members[0] as Mean)) return void members.push(mean);
   cohorts.push({ check, name, rule, metric: metrics[mean.gauge.metric], members: [mean] });

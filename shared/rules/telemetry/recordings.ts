@@ -10,7 +10,7 @@ import type { TelemetryRule } from './layout.js';
 const FRAME_MS = 30_000;
 
 export interface JudgedRecordings {
-  /** Each that was raised at any time, as it was last seen. */
+  /** Every finding that was raised at any time, as it was last seen. */
   findings: PlacedFinding[];
   /** The rules that had something to judge. */
   applied: Set<TelemetryRule>;

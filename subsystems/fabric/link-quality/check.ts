@@ -5,7 +5,7 @@ import { linkQualityMetrics } from './metrics.js';
 
 // No agent samples these. `telemetry` has `parse` and `analyze` hold mlxlink's logs to the same limits.
 const ofPort = { type: 'measurement', subject: 'port', telemetry: {} } as const;
-/** Copper has no light, and only InfiniBand has symbols. */
+/** For values that not every link has: copper has no light levels, and only InfiniBand counts symbol errors. */
 const wherePresent = { ...ofPort, optional: true } as const;
 
 const MEND = `${REPLACE_CABLE} The rate is since the counters were cleared, so clear them afterwards: mlxlink -d DEVICE --pc.`;
@@ -44,7 +44,7 @@ export const fabricLinkQualityCheck = defineCheck({
       metric: 'link_raw_errors_per_bit',
       limits: [{ max: 1e-5 }],
       effect: 'advise',
-      action: `Error correction still mends these, with little to spare. ${REPLACE_CABLE}`,
+      action: `Error correction still repairs these errors, but with little margin. ${REPLACE_CABLE}`,
     },
     light: { ...wherePresent, metric: 'link_optical_margin_decibels', limits: [{ min: 0 }], action: CLEAN },
     'dim-light': {

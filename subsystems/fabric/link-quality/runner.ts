@@ -48,7 +48,7 @@ export const linkQualityRunner = defineRunner({
   async run(context) {
     const { report, nodeId } = context;
     const [program, links] = [await findProgram(context), await findLinks(context)];
-    if (links.size === 0) return report.incomplete('not-applicable', 'No ConnectX or BlueField port of its own is up.');
+    if (links.size === 0) return report.incomplete('not-applicable', 'No ConnectX or BlueField physical port is up.');
     if (!program)
       return report.incomplete('not-applicable', 'Neither mlxlink (MFT) nor mstlink (mstflint) is installed.');
     report.expect([...links.values()].map((name) => partSubject('port', nodeId, name)));

@@ -29,7 +29,7 @@ const COUNTERS = {
 /** How long a port that is down has to come back. The prolog has 40 s for all of its checks. */
 const REREADS = 5;
 const REREAD_MS = 2000;
-/** Another's congestion can make a sound port discard for a moment, so a glance proves nothing. */
+/** Congestion elsewhere can make a healthy port discard for a moment, so a shorter watch proves nothing. */
 const MIN_DISCARD_SECONDS = 60;
 
 /** Gives whether errors, flaps and discards could all be read. */

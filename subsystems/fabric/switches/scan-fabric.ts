@@ -27,7 +27,10 @@ export type BlindSpot = {
   adapters?: string[];
 };
 
-/** An adapter concerns itself, and a leaf the adapters below it. A spine, or an unknown device, concerns all. */
+/**
+ * Works out which adapters a blind spot affects: an adapter itself, those below a leaf, or all for a spine or an
+ * unknown device.
+ */
 function blindSpot(problem: string, descriptions: string[], cables: Cable[]): BlindSpot {
   const named = new Set(descriptions);
   const served = cables.filter(

@@ -11,9 +11,9 @@ export function mlxlinkCommand(program: string, pciAddress: string): Command {
   return { program, args: ['-d', pciAddress, '-m', '-c'] };
 }
 
-/** Marks a link that sends again what its error correction cannot mend, and is designed for more such errors. */
+/** Marks a link that retransmits what its error correction cannot repair, and so is designed for more such errors. */
 export const RETRANSMITTING = { correction: 'with retransmission' };
-/** Marks a rate that is of too short a time for the limits that NVIDIA gives, which want 125 minutes. */
+/** Marks a rate that was counted for less than the 125 minutes that NVIDIA's limits assume. */
 export const BRIEF = { counted: 'over a short time' };
 const MIN_MINUTES = 125;
 /** A lane that is not in use, or has no light to measure, reads -40 dBm. A link with a dark lane would not be up. */

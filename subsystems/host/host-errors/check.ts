@@ -51,7 +51,7 @@ export const hostErrorsCheck = defineCheck({
       type: 'event',
       kind: 'coolant-leak',
       action:
-        'Power the node off, shut its coolant supply, and inspect it and the nodes below it. Then have it repaired.',
+        'Power the node off, shut its coolant supply, and inspect it and the nodes below it. Have it repaired, then retest the nodes whose load it stopped.',
     },
     'bmc-log': {
       type: 'event',

@@ -21,7 +21,7 @@ function reportSerial(context: Context, ordered: string): void {
   else nodeFact(context, 'serial', serial, { expected: serialKey(serial) === serialKey(ordered) ? serial : ordered });
 }
 
-/** The list is not counted, since the GPUs of one module may share a serial. */
+/** The length of the list is not checked, since the GPUs of one module may share a serial. */
 function reportGpuSerials(context: Context, gpus: GpuInfo[], ordered: string[]): void {
   const { report } = context;
   const listed = new Set(ordered.map(serialKey));

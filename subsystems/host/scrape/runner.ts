@@ -14,7 +14,7 @@ function nodeMatcher(node: CheckContext<unknown>): string {
   return `${node.settings.monitoring.nodeLabel}=${JSON.stringify(nodeNameOf(node))}`;
 }
 
-/** Each gives what is wrong, or `undefined` where the sample is there. */
+/** This and `askTelegraf` give what is wrong, or `undefined` if the sample is there. */
 async function askPrometheus(
   node: CheckContext<unknown>,
   base: string,

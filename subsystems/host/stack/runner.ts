@@ -18,7 +18,7 @@ const LIBRARY_FOLDERS = [
   '/usr/lib64',
 ];
 
-// Each answers from its own binary: none asks a daemon.
+// Each of these prints its version without asking a daemon.
 const containerRuntimes: VersionProbe[] = [
   ['apptainer', 'apptainer', '--version'],
   ['containerd', 'containerd', '--version'],

@@ -177,7 +177,7 @@ export class BmcSource implements Source {
     if (isSelFull(summary) && !journal.memory.bmcLogWraps) this.reportFullLog();
   }
 
-  /** It is said again in each wave, and often enough for the advice to last. */
+  /** A full log is reported again in each wave, and often enough to keep its advice open. */
   private reportFullLog(): void {
     const { journal, clock, nodeId } = this.context;
     const occasion = `${journal.waveId} ${Math.floor(clock.nowMs() / FULL_LOG_REPEAT_MS)}`;

@@ -52,7 +52,7 @@ export class RedfishSource implements Source {
     signal.addEventListener('abort', () => void this.client.close());
   }
 
-  /** The loops do the reading. A BMC that hangs must not hold up every check that takes a sample. */
+  /** Starts the two loops, which do the reading, so that a hung BMC cannot hold up every check that takes a sample. */
   async read(): Promise<void> {
     if (!this.firstReading) {
       void this.repeat('Redfish sensors', this.periodMs, () => this.readSensors());
@@ -72,7 +72,7 @@ export class RedfishSource implements Source {
     return name && `${name} detects a coolant leak`;
   }
 
-  /** Gives the end of the first reading. */
+  /** Reads again and again. The promise settles when the first reading has ended. */
   private repeat(name: string, periodMs: number, read: () => Promise<void>): Promise<void> {
     const { clock } = this.context;
     const once = async (): Promise<void> => {
@@ -129,7 +129,7 @@ export class RedfishSource implements Source {
           details: { severity: 'fatal' },
         })),
     );
-    // One sensor that cannot be read is common. As many as can be read is no reading of the node.
+    // One unreadable sensor is common. If half or more are unreadable, the whole reading has failed.
     if (read.length <= problems.length) throw new ResourceError(problems[0] ?? 'no Redfish sensor has a reading');
     const critical = parts.filter(({ alarm }) => alarm === CRITICAL).length;
     this.node.set('bmc_sensors_critical', critical, { source: 'redfish' });
@@ -149,7 +149,7 @@ export class RedfishSource implements Source {
     }
   }
 
-  /** Gives the problems. */
+  /** Reads one collection of leak detectors, and gives the problems that it met. */
   private async readDetectors(link: string, unseen: Set<string>): Promise<string[]> {
     const { journal } = this.context;
     const { members, problems } = await this.client.members(link).catch((error: unknown) => {
@@ -176,7 +176,10 @@ export class RedfishSource implements Source {
     return this.context.journal.memory.standing.flatMap((key) => (key.startsWith(LEAK) ? key.slice(LEAK.length) : []));
   }
 
-  /** A leak is said again in each wave, for its verdict, and for as long as it lasts, for other waves in the rack. */
+  /**
+   * A leak is reported again in each wave, for its verdict, and every few minutes while it lasts, for other waves in
+   * the rack.
+   */
   private announceLeaks(): void {
     const { journal, clock, nodeId } = this.context;
     const now = { waveId: journal.waveId, atMs: clock.monotonicMs() };

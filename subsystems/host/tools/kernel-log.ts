@@ -22,7 +22,7 @@ const REFUSAL = /^(?:dmesg: read kernel buffer failed|No journal files were open
 
 /** The driver prints these beside the Xid of a GPU whose firmware has stopped, so alone they are a cut-off report. */
 const FIRMWARE_DUMP = /NVRM: .{0,80}(?:RPC (?:event )?history \(CPU|rpcRecvPoll timedout|GSP-CrashCat Report)/;
-/** Software causes these too, so they blame no part. */
+/** Software can cause these too, so they are not blamed on any part. */
 const KERNEL_STOPPED = /Kernel panic - not syncing|BUG: soft lockup - CPU#|Watchdog detected hard LOCKUP/;
 
 function reader(): LineReader {

@@ -16,7 +16,9 @@ function severityOfXid(message: string): Severity | undefined {
 
 const START_FAILED =
   /RmInitAdapter failed|rm_init_adapter failed|Device start failed for|BAR0 is 0M|necessary power cables/;
-/** Of a card that this driver is not for, or that another driver holds. The probe then fails with no fault of a GPU. */
+/**
+ * Lines about a card that this driver does not support, or that another driver holds. Its failed probe is no GPU fault.
+ */
 const NOT_FOR_THIS_DRIVER = /not supported by|ignoring the legacy GPU|probe for VF|request_mem_region failed/;
 /** The driver repeats these for as long as the state lasts, when its Xid may long have left the log. */
 const NEEDS_RESET =

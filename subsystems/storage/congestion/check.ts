@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { defineCheck } from '../../../shared/checks/descriptor.js';
 import { dataSize, ioRules, mountParameter } from '../rules.js';
 
-/** Each of the two all-reduce jobs. */
+/** The deadline of each of the two all-reduce jobs. */
 export function collectiveDeadlineSeconds(repeats: number): number {
   return 300 + 30 * repeats;
 }

@@ -8,7 +8,7 @@ const METRICS = {
   pauseQuery: 'congestion_pause_ratio',
   discardQuery: 'congestion_discards',
 } as const;
-/** Of each query. Every member's result repeats them. */
+/** How many switches are kept from each query. Every member's result repeats them. */
 const WORST_SWITCHES = 16;
 
 type Query = keyof typeof METRICS;
@@ -32,7 +32,7 @@ export function queriesOf(node: NodeContext): Query[] {
 export function switchLacks(node: NodeContext): Lacks {
   if (isDeclaredAbsent(node) || (prometheusOf(node) && queriesOf(node).length > 0)) return [];
   const fix = 'Set prometheusUrl and the queries in storage.switches, or set storage.switches.present to false.';
-  return [{ what: "the switches' counters cannot be asked for", fix }];
+  return [{ what: "no query for the switches' counters is configured", fix }];
 }
 
 /** Each switch's worst port over the last `windowSeconds`. Throws where a query fails or matches nothing. */

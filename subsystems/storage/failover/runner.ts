@@ -17,7 +17,7 @@ import { reportRedundancy, type Trial, underVerifiedIo } from './trial.js';
 const TRAINING_START_MS = 600_000;
 const LIGHT_TRAINING = { ingest: 20e6, sample: 64 * 1024, batch: 16, workers: 1 };
 
-/** Gives what is wrong, or nothing. */
+/** Runs the site's hook. Gives what went wrong, or an empty string. */
 async function runHook({ context }: Trial, controller: string): Promise<string> {
   const [program = '', ...args] = context.settings.storage.failover.hook ?? [];
   const outcome = await context.run(
@@ -29,7 +29,7 @@ async function runHook({ context }: Trial, controller: string): Promise<string> 
     : `The hook failed on ${controller}, which may still be down: ${lastLine(outcome)}`;
 }
 
-/** A controller serves every node, so all must allow it and be healthy. One that is not has left the step. */
+/** A controller serves every node, so it is cycled only if all allow it and are healthy. */
 async function cycleController(trial: Trial, leader: number, controller: string): Promise<boolean> {
   const { context } = trial;
   const { step, report } = context;
@@ -56,7 +56,8 @@ async function cycleController(trial: Trial, leader: number, controller: string)
 async function runTrials(trial: Trial): Promise<void> {
   const { context } = trial;
   const { links, controllers } = context.settings.storage.failover;
-  const stop = (): void => context.report.incomplete('cut-short', 'Nothing more was taken away after that.');
+  const stop = (): void =>
+    context.report.incomplete('cut-short', 'No further link or controller was tested after that.');
   for (const link of links) {
     const cycle = (): Promise<boolean> => cycleLink(context, link, context.parameters.outage).then(() => true);
     if (!(await underVerifiedIo(trial, link, cycle))) return stop();
@@ -66,7 +67,7 @@ async function runTrials(trial: Trial): Promise<void> {
   if (leader < 0 && links.length === 0)
     context.report.incomplete(
       'skipped',
-      'Nothing can be taken away: set links, or hook and controllers, in storage.failover.',
+      'There is no link or controller to test: set links, or hook and controllers, in storage.failover.',
     );
   for (const controller of new Set(offered[leader])) {
     if (!(await underVerifiedIo(trial, controller, () => cycleController(trial, leader, controller)))) return stop();
@@ -143,7 +144,8 @@ export const storageFailoverRunner = defineRunner({
       if (refusal) return report.incomplete('skipped', refusal);
       const fault = await trial.redundancy.fault();
       reportRedundancy(trial, 'at the start', fault);
-      if (fault) return report.incomplete('skipped', 'Nothing is taken away while a path is down.');
+      if (fault)
+        return report.incomplete('skipped', 'Failover is not tested while a path is down. Restore it, then retest.');
       if (parameters.training) return underTraining(trial, () => runTrials(trial));
       report.note('The plan runs it without a training job.');
       await runTrials(trial);

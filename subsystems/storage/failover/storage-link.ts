@@ -44,7 +44,7 @@ async function scriptCommand(node: NodeContext, script: string, link: string, ..
   return { program: 'sh', args: ['-c', script, 'airworthy-link', ip, link, `${notesFolder(node)}/${link}`, ...more] };
 }
 
-/** For a script that was itself killed outright, as when a whole control group is. */
+/** Brings up the links that a script left down because it was killed outright, as when a whole control group is. */
 export async function restoreLinks(node: NodeContext): Promise<void> {
   const { files, processes } = node.host;
   const links = await files.list(notesFolder(node));

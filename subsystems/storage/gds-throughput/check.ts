@@ -22,7 +22,7 @@ const parameters = z.strictObject({
 
 export type GdsParameters = z.output<typeof parameters>;
 
-/** For gdsio to open CUDA and cuFile. */
+/** The time that gdsio takes to open CUDA and cuFile. */
 const START_UP_SECONDS = 3;
 const USUAL_GPUS = 8;
 

@@ -5,7 +5,7 @@ import { DATA_FILES } from '../scratch.js';
 import { sharedFioRunner } from '../shared-mount.js';
 import { storageScaling } from './check.js';
 
-/** A reader for each GPU, each waiting for its answer. */
+/** One reader for each GPU, with one request in flight each. */
 const smallReads = { ...fioLoads.latency, numjobs: DATA_FILES };
 
 export const storageScalingRunner = sharedFioRunner(storageScaling, async (context, scratch) => {

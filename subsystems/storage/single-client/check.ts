@@ -13,7 +13,7 @@ import {
   turnsParameter,
 } from '../rules.js';
 
-/** For fio to start and end within its turn. */
+/** Extra time for fio to start and end within its turn. */
 export const TURN_MARGIN_SECONDS = 2;
 
 const parameters = z.strictObject({

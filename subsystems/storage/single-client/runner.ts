@@ -19,7 +19,7 @@ import {
 } from './check.js';
 import { openRawDevice } from './raw-device.js';
 
-/** One to warm up, and six repeats. */
+/** One interval warms up, and the other six are repeats. */
 const INTERVALS = 7;
 
 type Context = CheckContext<SingleClientParameters>;

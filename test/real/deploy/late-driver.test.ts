@@ -18,7 +18,7 @@ async function watch({ env = POD, nvmlLibrary = '/none', isLate = true }) {
 }
 
 test('an agent asks for a new container only where the driver came after its pod, and left it no library', async () => {
-  await assert.rejects(watch({}), /must be made again/);
+  await assert.rejects(watch({}), /must be recreated/);
   await assert.doesNotReject(watch({ nvmlLibrary: buildNvmlDouble().library }));
   await assert.doesNotReject(watch({ isLate: false }));
   await assert.doesNotReject(watch({ env: { NVIDIA_VISIBLE_DEVICES: 'all' } }));

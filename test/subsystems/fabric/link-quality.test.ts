@@ -32,7 +32,7 @@ test('the limits follow retransmission, the time counted and the module', () => 
     [[['5E-15', '2E-11']], 'fault', /after error correction/],
     [[symbols], 'fault', /symbol bit error rate/],
     [[symbols, ['3120.4', '4.0']], 'ok', /^$/],
-    [[[': 8E-9', ': 4E-5']], 'ok', /little to spare/],
+    [[[': 8E-9', ': 4E-5']], 'ok', /with little margin/],
     [[['-0.350', '-9.9']], 'ok', /Clean the fiber/],
     [[['-0.350', '-11.2']], 'fault', /-0.79 dB/],
     [[['-0.350', '5.8']], 'ok', /^$/],

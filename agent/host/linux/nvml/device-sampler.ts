@@ -151,7 +151,9 @@ export class DeviceSampler {
     return device.succeeded(status) ? readUint64(device.out, 0) : undefined;
   }
 
-  /** Asks with room for none, since the struct's size has changed within one version of the call. */
+  /**
+   * Passes an empty list and reads only the count, since the struct's size has changed within one version of the call.
+   */
   private processCount(): number | undefined {
     const { handle, out, library } = this.device;
     out.writeUInt32LE(0, 0);

@@ -16,7 +16,7 @@ import { durationOf, isUnderLoad } from './gauges.js';
 import type { Gauge, TelemetryRule } from './layout.js';
 
 const MEANS_PER_TURN = 1000;
-/** For one window. A finding also has to last, so this is not the chance of a false one. */
+/** The chance of a false outlier in one window. A finding also has to last, so false findings are rarer than this. */
 const FALSE_ALARM_BUDGET = 0.001;
 const MIN_READINGS = 3;
 /** A GPU that was idle for most of a window has not warmed up, or does other work than its siblings. */

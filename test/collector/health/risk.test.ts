@@ -33,7 +33,7 @@ test('only hardware faults of real nodes count, and only those in service make a
   sound.fail(40, 41, { effect: 'incomplete' });
   const wave = collector.store.waves.add(
     { purpose: 'burn-in', simulated: false, createdBy: '', createdAtMs: 0 },
-    { plan: { name: 'quick' }, nodes: [] },
+    { plan: { name: 'quick' }, policy: {}, nodes: [] },
   );
   join('burned').fail(1, 2, { waveId: wave.id });
   join('out').fail(99);

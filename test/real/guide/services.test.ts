@@ -11,8 +11,12 @@ import { startCollectorProcess, startProcess } from '../../support/service-proce
 
 const SERVICE_USER = 9470;
 
+/** The page's backup stands in for Litestream's replica, and for the copy of the keys. */
+const toRun = (line) => line.replace(/s3:\S+ --keys \S+/, 'backups/friday/airworthy.db --keys backups/friday');
+
 test('deploy, upgrade and recover runs as written', async (t) => {
-  const [cwd, dataDir, grpcPort] = [temporaryFolder(), temporaryFolder(), await freePort()];
+  const [cwd, grpcPort] = [temporaryFolder(), await freePort()];
+  let dataDir = temporaryFolder();
   chownSync(dataDir, SERVICE_USER, SERVICE_USER);
   let collector;
   let token;
@@ -21,7 +25,12 @@ test('deploy, upgrade and recover runs as written', async (t) => {
     eventually('the node', async () => (await (await fetch(`${collector.url}/api/v1/nodes/gpu001`)).json()).connected);
   for (const command of commandsOf('docs/guide/deploy.md')) {
     const { line } = command;
-    if (/install\.sh collector|^systemctl start/.test(line)) {
+    if (/promote .* --replace/.test(line)) {
+      await connected();
+      await collector.kill();
+      dataDir = temporaryFolder();
+    }
+    if (/install\.sh collector|^systemctl (start|enable --now)/.test(line)) {
       collector = await startCollectorProcess({ dataDir, grpcPort });
     } else if (line.startsWith('systemctl stop')) {
       await collector.kill('SIGTERM');
@@ -31,7 +40,7 @@ test('deploy, upgrade and recover runs as written', async (t) => {
       t.after(() => agent.kill());
       await connected();
     } else {
-      const printed = await follow(command, { cwd, env: { AIRWORTHY_DATA_DIR: dataDir } });
+      const printed = await follow(command, { cwd, env: { AIRWORTHY_DATA_DIR: dataDir } }, { toRun });
       token ??= /<<< (\S+)/.exec(printed)?.[1];
     }
     if (line.startsWith('airworthy restore')) {

@@ -76,8 +76,12 @@ test('scaling over three agents gives a curve whose total is the sum of the clie
     curve.map(({ labels }) => labels.clients),
     ['1', '3'],
   );
+  // One disk shares its rate unevenly, so a node may have run again alone. That must clear it.
+  assert.ok(nodes.every(({ reasons }) => reasons.every(({ rule }) => rule !== 'alone')));
+  const isJointRead = ({ labels, conditions }) =>
+    labels?.operation === 'read' && conditions.parameters?.endsWith('clients=3');
   const own = nodes.map(
-    (node) => measurementsOf(node, 'storage_client_bytes_per_second', { operation: 'read' })[0].value,
+    ({ evidence }) => evidence.results.flatMap(({ measurements }) => measurements).find(isJointRead).value,
   );
   assert.ok(own.every((rate) => rate > 0));
   assert.ok(Math.abs((own[0] + own[1] + own[2]) / curve[1].value - 1) < 1e-9);

@@ -1,4 +1,3 @@
-import type { TimedValue } from '../../shared/analysis/drift/history.js';
 import { FALSE_ALARM_BUDGET } from '../../shared/analysis/levels.js';
 import { unique } from '../../shared/collections.js';
 import type { MeasurementRule, Policy } from '../../shared/model/rule.js';
@@ -20,13 +19,12 @@ import { isCurrent } from '../store/measurement-store.js';
 import type { Store } from '../store/store.js';
 import type { FindingTracker } from './finding-tracker.js';
 import type { NodeRecords } from './node-records.js';
-import { RecheckTable } from './recheck-table.js';
+import { type RecheckRow, RecheckTable } from './recheck-table.js';
 import type { MonitorSettings } from './settings.js';
 
 const CURSOR = 'drift';
 /** A large cohort is judged on fewer rechecks of each part, so that one pass reads a bounded amount. */
 const POINTS = { inAll: 500_000, min: 12, max: 400 };
-const PARTS_PER_STEP = 1000;
 const GATHER_MS_PER_NODE = 2000;
 const ACCEPT = 'To accept the new level, run `airworthy baseline renew`.';
 
@@ -40,8 +38,27 @@ interface Dependencies {
   clock: Clock;
 }
 
-interface FollowedTrend extends Followed {
-  trend: Trend;
+/** Only a finding asks for its names. */
+class FollowedTrend implements Followed {
+  constructor(
+    readonly history: RecheckRow,
+    private readonly uses: Pick<Dependencies, 'fleet' | 'records'>,
+  ) {}
+
+  get node(): Followed['node'] {
+    const { nodeId } = this.history.trend;
+    return { id: nodeId, name: this.uses.fleet.nameOf(nodeId) };
+  }
+
+  /** A GPU is named by its present seat. */
+  get measurement(): Followed['measurement'] {
+    const {
+      nodeId,
+      baseline: { measurement },
+    } = this.history.trend;
+    const seat = this.uses.records.of(nodeId).gpus?.find(({ uuid }) => uuid === measurement.subject.id);
+    return seat ? { ...measurement, subject: gpuSubject(seat) } : measurement;
+  }
 }
 
 export function driftKey({ cohort, baseline }: Trend): string {
@@ -124,40 +141,20 @@ export class DriftWatch {
     return tables;
   }
 
-  private *judge(cohort: string, named: NamedRule<MeasurementRule>, { rows }: RecheckTable): Sliced<void> {
+  private *judge(cohort: string, named: NamedRule<MeasurementRule>, { rows, columns }: RecheckTable): Sliced<void> {
     const [first] = rows;
     if (!first) return;
     const { measurement, simulated } = first.trend.baseline;
     const { store, tracker } = this.uses;
     const isOwn = ({ source, key }: FindingRecord): boolean => source === 'drift' && key.endsWith(`|${cohort}`);
     const drifting = new Set(tracker.all().flatMap((record) => (isOwn(record) ? record.subject.id : [])));
-    const members: FollowedTrend[] = [];
-    for (const row of rows) {
-      const wasDrifting = drifting.has(row.trend.baseline.measurement.subject.id);
-      if (members.push(this.follow(row.trend, row.rechecks(), wasDrifting)) % PARTS_PER_STEP === 0) yield;
-    }
+    for (const row of drifting.size > 0 ? rows : [])
+      row.wasDrifting = drifting.has(row.trend.baseline.measurement.subject.id);
+    const members = rows.map((row) => new FollowedTrend(row, this.uses));
     const metric = wordingOf(measurement.metric, measurement.labels);
-    const found = judgeDrift({ ...named, metric, members }, FALSE_ALARM_BUDGET);
+    const found = judgeDrift({ ...named, metric, members, columns }, FALSE_ALARM_BUDGET);
     yield;
     store.commit(() => this.report(cohort, simulated, found, tracker.all().filter(isOwn)));
-  }
-
-  private follow(trend: Trend, rechecks: TimedValue[], wasDrifting: boolean): FollowedTrend {
-    const { fleet, records } = this.uses;
-    const { nodeId, baseline } = trend;
-    const { atMs, stack, measurement } = baseline;
-    const { value, subject, repeats = { count: 1, spread: 0 } } = measurement;
-    const seat = records.of(nodeId).gpus?.find(({ uuid }) => uuid === subject.id);
-    return {
-      trend,
-      node: { id: nodeId, name: fleet.nameOf(nodeId) },
-      measurement: seat ? { ...measurement, subject: gpuSubject(seat) } : measurement,
-      history: {
-        baseline: { median: value, count: repeats.count, spread: repeats.spread, atMs, stack },
-        rechecks,
-        wasDrifting,
-      },
-    };
   }
 
   private report(
@@ -170,7 +167,7 @@ export class DriftWatch {
     const keys = new Set<string>();
     for (const { finding, members, move } of found) {
       const part = finding.kind === 'drift' ? members[0] : undefined;
-      const key = part ? driftKey(part.trend) : `drift|${move?.change?.to}|${cohort}`;
+      const key = part ? driftKey(part.history.trend) : `drift|${move?.change?.to}|${cohort}`;
       keys.add(key);
       tracker.report({
         ...finding,

@@ -1,62 +1,61 @@
-import type { TimedValue } from '../../shared/analysis/drift/history.js';
+import { emptyColumns, type RecheckColumns, setRecheck } from '../../shared/analysis/drift/entries.js';
+import type { History, TimedValue } from '../../shared/analysis/drift/history.js';
 import type { Trend } from '../store/measurement-store.js';
 import type { SeriesReader } from '../store/part-values.js';
 
 /** One trend's stretch of the table. It is filled from its end, since the store gives the newest first. */
-class Row implements SeriesReader {
-  left: number;
+export class RecheckRow implements SeriesReader, History {
+  wasDrifting = false;
+  private read?: TimedValue[];
 
   constructor(
     readonly trend: Trend,
-    private readonly table: RecheckTable,
-    private readonly start: number,
+    private readonly columns: RecheckColumns,
+    private readonly place: number,
+    public left: number,
   ) {
-    this.left = table.limit;
+    columns.starts[place] = (place + 1) * left;
+    columns.ends[place] = (place + 1) * left;
   }
 
   take(value: number, atMs: number, stack: string): void {
-    const { table } = this;
-    const place = this.start + this.left;
-    table.values[place] = value;
-    table.times[place] = atMs;
-    table.stacks[place] = table.placeOf(stack);
+    setRecheck(this.columns, --(this.columns.starts[this.place] as number), value, atMs, stack);
   }
 
-  /** Oldest first. */
-  rechecks(): TimedValue[] {
-    const { values, times, stacks, stackNames, limit } = this.table;
-    const rechecks: TimedValue[] = [];
-    for (let place = this.start + this.left; place < this.start + limit; place++)
-      rechecks.push({ atMs: times[place] ?? 0, value: values[place] ?? 0, stack: stackNames[stacks[place] ?? 0] });
-    return rechecks;
+  get baseline(): History['baseline'] {
+    const { atMs, stack, measurement } = this.trend.baseline;
+    const { value: median, repeats } = measurement;
+    return { median, count: repeats?.count ?? 1, spread: repeats?.spread ?? 0, atMs, stack };
+  }
+
+  /** Drift asks only for those of a part that has moved. */
+  get rechecks(): TimedValue[] {
+    const { starts, ends, values, times, stacks, stackNames } = this.columns;
+    const start = starts[this.place] ?? 0;
+    this.read ??= Array.from(values.subarray(start, ends[this.place]), (value, at) => ({
+      value,
+      atMs: times[start + at] ?? 0,
+      stack: stackNames[stacks[start + at] ?? 0],
+    }));
+    return this.read;
   }
 }
 
-/** The last rechecks of a cohort's trends. A pass over a large fleet holds millions, so they wait in typed arrays. */
+/** The last `limit` rechecks of each of a cohort's `size` trends. */
 export class RecheckTable {
-  readonly rows: Row[] = [];
-  readonly values: Float64Array;
-  readonly times: Float64Array;
-  readonly stacks: Uint16Array;
-  readonly stackNames: string[] = [];
+  readonly rows: RecheckRow[] = [];
+  readonly columns: RecheckColumns;
 
   constructor(
     size: number,
-    readonly limit: number,
+    private readonly limit: number,
   ) {
-    this.values = new Float64Array(size * limit);
-    this.times = new Float64Array(size * limit);
-    this.stacks = new Uint16Array(size * limit);
+    this.columns = emptyColumns(size, size * limit);
   }
 
-  add(trend: Trend): Row {
-    const row = new Row(trend, this, this.rows.length * this.limit);
+  add(trend: Trend): RecheckRow {
+    const row = new RecheckRow(trend, this.columns, this.rows.length, this.limit);
     this.rows.push(row);
     return row;
-  }
-
-  placeOf(stack: string): number {
-    const place = this.stackNames.indexOf(stack);
-    return place < 0 ? this.stackNames.push(stack) - 1 : place;
   }
 }

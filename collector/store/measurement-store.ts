@@ -285,11 +285,15 @@ export class MeasurementStore {
       for (const [place, column] of this.layouts.columnsOf(row.layoutId).entries()) {
         const { cohort, check, stack, metric, labels, conditions, subject } = column;
         if (cohorts && !cohorts.has(cohort)) continue;
-        const measurement = pass.values[place] as Measurement;
-        measurement.metric = metric;
-        measurement.subject = pass.subjects[subject] as Subject;
-        measurement.conditions = conditions;
+        const own = pass.values[place] as Measurement;
+        const measurement: Measurement = {
+          metric,
+          subject: pass.subjects[subject] as Subject,
+          value: own.value,
+          conditions,
+        };
         if (labels) measurement.labels = labels;
+        Object.assign(measurement, own);
         const renewed = earlier.findLast((trend) => trend.subject === subject && trend.cohort === cohort);
         if (renewed) renewed.untilMs = atMs;
         trends.push({

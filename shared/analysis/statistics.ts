@@ -2,6 +2,7 @@
 const MAD_TO_SIGMA = 1.4826;
 /** Values further out than this many rough sigmas take no part in the scale. */
 const INLIER_SIGMAS = 4;
+const MAX_SELECTION_ROUNDS = 64;
 
 export function ascending(values: ArrayLike<number>): Float64Array {
   return new Float64Array(values).sort();
@@ -18,12 +19,39 @@ export function quantileOfSorted(sorted: ArrayLike<number>, share: number): numb
 // By length. A fleet has a median for each node and metric, and making a typed array costs more than sorting it.
 const scratches = Array.from({ length: 65 }, (_, length) => new Float64Array(length));
 
+/** Hoare's selection: puts at `rank` what sorting would, with nothing greater before it and nothing less after it. */
+function select(values: Float64Array, rank: number): void {
+  let [low, high] = [0, values.length - 1];
+  for (let rounds = 0; low < high; rounds++) {
+    // Some orders defeat the choice of pivot.
+    if (rounds === MAX_SELECTION_ROUNDS) return void values.subarray(low, high + 1).sort();
+    const pivot = values[(low + high) >>> 1] as number;
+    let left = low;
+    let right = high;
+    while (left <= right) {
+      while ((values[left] as number) < pivot) left++;
+      while ((values[right] as number) > pivot) right--;
+      if (left > right) break;
+      const held = values[left] as number;
+      values[left++] = values[right] as number;
+      values[right--] = held;
+    }
+    if (right < rank) low = left;
+    if (rank < left) high = right;
+  }
+}
+
 /** `share` runs from 0 to 1. NaN for no values. */
 export function quantile(values: ArrayLike<number>, share: number): number {
   if (values.length === 1) return quantileOfSorted(values, share);
   const sorted = scratches[values.length] ?? new Float64Array(values.length);
   sorted.set(values);
-  return quantileOfSorted(sorted.sort(), share);
+  if (values.length < scratches.length || sorted.includes(Number.NaN)) return quantileOfSorted(sorted.sort(), share);
+  // Only the one or two values at the quantile need to be in their places.
+  const below = Math.floor(share * (values.length - 1));
+  select(sorted, below);
+  select(sorted.subarray(below + 1), 0);
+  return quantileOfSorted(sorted, share);
 }
 
 export function median(values: ArrayLike<number>): number {
@@ -45,7 +73,8 @@ export function inlierSpread(values: ArrayLike<number>, centre = median(values),
   const all = new Float64Array(values);
   const reach = INLIER_SIGMAS * Math.max(robustSpread(all, centre) * (1 + 4 / all.length), floor);
   let [squares, near] = [0, 0];
-  for (const value of all) {
+  for (let at = 0; at < all.length; at++) {
+    const value = all[at] as number;
     if (Math.abs(value - centre) > reach) continue;
     squares += (value - centre) ** 2;
     near++;

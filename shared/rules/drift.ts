@@ -1,5 +1,6 @@
 import { analyzeCohort } from '../analysis/cohort.js';
 import { describeDay, driftSentence, shiftSentence } from '../analysis/drift/drift-sentences.js';
+import type { RecheckColumns } from '../analysis/drift/entries.js';
 import type { CohortShift, Drift, Move } from '../analysis/drift/find-drift.js';
 import { findDrift } from '../analysis/drift/find-drift.js';
 import type { History } from '../analysis/drift/history.js';
@@ -28,7 +29,7 @@ export interface DriftFinding<Member> extends CohortFinding<Member> {
  * `describe`, so is what a group lost together.
  */
 export function judgeDrift<Member extends Followed>(
-  cohort: Cohort<Member>,
+  cohort: Cohort<Member> & { columns?: RecheckColumns },
   budget: number,
   describe?: Describe<Member>,
 ): DriftFinding<Member>[] {
@@ -37,7 +38,7 @@ export function judgeDrift<Member extends Followed>(
   if (!first) return [];
   const histories = members.map(({ history }) => history);
   const options = { ...metric, better: metric.better ?? 'higher', falseAlarmBudget: budget };
-  const { drifts, shifts, standings } = findDrift(histories, options);
+  const { drifts, shifts, standings } = findDrift(histories, options, cohort.columns);
   const describeTime = isCalendarTime(first.history.baseline.atMs) ? describeDay : describeRunNumber;
 
   const ofFleet = shifts.map((shift): DriftFinding<Member> => {

@@ -4,6 +4,7 @@ import { smallestShortfall, worsen } from '../direction.js';
 import { type LevelOptions, MIN_PEERS } from '../levels.js';
 import { ascending, inlierSpread, MIN_Z, median, widenForEstimate, zThreshold } from '../statistics.js';
 import { findCohortMoves } from './cohort-moves.js';
+import { columnsOf, entriesOf } from './entries.js';
 import { findOnset, fromLoss, type History, type Onset, PRESENT_RECHECKS, toLoss } from './history.js';
 import { hasStepped } from './step.js';
 
@@ -70,8 +71,12 @@ function presentOf(values: readonly number[] = []): number {
   return median(values.slice(-PRESENT_RECHECKS));
 }
 
+function differenceAt(losses: ArrayLike<number>, at: number): number {
+  return ((losses[at] ?? 0) - (losses[at - 1] ?? 0)) / Math.SQRT2;
+}
+
 function successiveDifferences(losses: readonly number[]): number[] {
-  return losses.slice(1).map((loss, at) => (loss - (losses[at] ?? 0)) / Math.SQRT2);
+  return losses.slice(1).map((_, at) => differenceAt(losses, at + 1));
 }
 
 /** A few repeats say little of a subject's noise, so its rechecks take over as they gather. */
@@ -85,7 +90,9 @@ function ownNoise(losses: readonly number[], repeatSpread: number, repeats: numb
 
 /** Three bad runs in a row happen in a large fleet, but seldom agree. A fourth leaves no doubt. */
 function isLasting(losses: readonly number[], needed: number, noise: number): boolean {
-  const [least = 0, middle = 0, most = 0] = losses.slice(-PRESENT_RECHECKS).sort((left, right) => left - right);
+  const present = losses.slice(-PRESENT_RECHECKS);
+  if (present.every((loss) => loss <= needed)) return false;
+  const [least = 0, middle = 0, most = 0] = present.sort((left, right) => left - right);
   if (middle <= needed || least <= Math.max(needed / 2, middle / 4)) return false;
   const agree = Math.min(middle - least, most - middle) <= Math.max(3 * noise, least / 5);
   return agree || (losses.at(-PRESENT_RECHECKS - 1) ?? needed) > needed / 2;
@@ -126,35 +133,57 @@ function toMove({ baseline, rechecks }: History, losses: readonly number[], valu
 /**
  * Holds each subject of one cohort against its own baseline, with what the whole cohort did taken out.
  * `options` are the metric's own: drift's smallest effect is two thirds of that between peers, 2% by default.
+ * `columns` are the histories' rechecks, where the caller has them in that form.
  */
-export function findDrift(histories: readonly History[], options: LevelOptions): DriftAnalysis {
+export function findDrift(
+  histories: readonly History[],
+  options: LevelOptions,
+  columns = columnsOf(histories),
+): DriftAnalysis {
   const isShare = options.smallestDifference === undefined;
-  const usable = histories.map((one) => (isShare && one.baseline.median <= 0 ? { ...one, rechecks: [] } : one));
-  const raw = usable.map(({ baseline, rechecks }) =>
-    rechecks.map(({ value }) => toLoss(options, value, baseline.median)),
+  const baselines = histories.map(({ baseline }) => baseline);
+  const entries = entriesOf(
+    baselines.map((baseline) => baseline.median),
+    columns,
+    options,
   );
-  const moves = findCohortMoves(usable, raw);
-  const losses = raw.map((own, subject) => own.map((loss, at) => loss - (moves[subject]?.[at] ?? 0)));
+  const { subjects, starts, ends, losses } = entries;
+  const moves = findCohortMoves(baselines, entries);
+  for (let entry = 0; entry < moves.length; entry++) (losses[entry] as number) -= moves[entry] as number;
+  const lastOf = (column: Float64Array, subject: number, count = column.length): number[] => {
+    const [own, end = 0] = [[] as number[], ends[subject]];
+    for (let entry = Math.max(starts[subject] ?? 0, end - count); entry < end; entry++)
+      own.push(column[entry] as number);
+    return own;
+  };
 
   const effect = (smallestShortfall(options, 1, 1.5 * DRIFT_EFFECT) * 2) / 3;
   const smallest = toLoss(options, worsen(options.better, 1, effect), 1);
-  const differences: number[] = [];
-  for (const own of losses) for (const difference of successiveDifferences(own)) differences.push(difference);
+  const all = new Float64Array(moves.length);
+  let filled = 0;
+  for (let entry = 1; entry < moves.length; entry++)
+    if (subjects[entry] === subjects[entry - 1]) all[filled++] = differenceAt(losses, entry);
+  const differences = all.subarray(0, filled);
   // Noise that was measured on few rechecks may be far higher than it seems.
   const doubt = widenForEstimate(MIN_Z, differences.length) / MIN_Z;
   const cohortNoise = differences.length >= MIN_FOR_OWN_NOISE ? doubt * inlierSpread(differences, 0) : 0;
-  const bar = COMPARISON_ERROR * zThreshold(options.falseAlarmBudget, Math.max(MIN_TESTS, usable.length));
-  const chance = Math.min(CHANCE_PER_LOOK, options.falseAlarmBudget / usable.length);
+  const bar = COMPARISON_ERROR * zThreshold(options.falseAlarmBudget, Math.max(MIN_TESTS, histories.length));
+  const chance = Math.min(CHANCE_PER_LOOK, options.falseAlarmBudget / histories.length);
 
   const drifts: Drift[] = [];
   const shifted: (History & { subject: number })[] = [];
-  const standings = usable.map((history, subject) => {
-    const [own = [], withCohort = []] = [losses[subject], moves[subject]];
-    if (own.length < PRESENT_RECHECKS) return undefined;
-    if (isLasting(withCohort, smallest / 2, cohortNoise)) shifted.push({ ...history, subject });
-    const { median: baseline, spread, count, days = [baseline] } = history.baseline;
-    const [present, { wasDrifting }] = [presentOf(own), history];
+  const standings = histories.map((history, subject) => {
+    const [latest, withCohort] = [
+      lastOf(losses, subject, PRESENT_RECHECKS),
+      lastOf(moves, subject, PRESENT_RECHECKS + 1),
+    ];
+    if (latest.length < PRESENT_RECHECKS) return undefined;
+    if (isLasting(withCohort, smallest / 2, cohortNoise))
+      shifted.push({ baseline: history.baseline, rechecks: history.rechecks, subject });
+    const [present, { wasDrifting }] = [median(latest), history];
     if (wasDrifting || present > smallest) {
+      const own = lastOf(losses, subject);
+      const { median: baseline, spread, count, days = [baseline] } = history.baseline;
       const repeatSpread = isShare ? spread / baseline : spread;
       const noise = Math.max(cohortNoise, ownNoise(own, repeatSpread, count), NOISE_FLOOR * smallest);
       const earlier = days.map((value) => toLoss(options, value, baseline));
@@ -176,11 +205,11 @@ export function findDrift(histories: readonly History[], options: LevelOptions):
   });
 
   const shifts = [...groupBy(shifted, ({ rechecks }) => rechecks.at(-1)?.stack)].flatMap(([to, own]): CohortShift[] => {
-    const loss = median(own.map(({ subject }) => presentOf(moves[subject])));
+    const loss = median(own.map(({ subject }) => median(lastOf(moves, subject, PRESENT_RECHECKS))));
     if (own.length < MIN_PEERS || loss <= (bar * cohortNoise) / Math.sqrt(own.length)) return [];
     const longest = own.reduce((best, one) => (one.rechecks.length > best.rechecks.length ? one : best));
     const baseline = median(own.map((one) => one.baseline.median));
-    const move = toMove(longest, moves[longest.subject] ?? [], fromLoss(options, loss, baseline), baseline);
+    const move = toMove(longest, lastOf(moves, longest.subject), fromLoss(options, loss, baseline), baseline);
     const from = (longest.rechecks.findLast(({ atMs }) => atMs < move.sinceMs) ?? longest.baseline).stack;
     const hasChanged = from !== undefined && to !== undefined && from !== to;
     return [{ ...move, subjects: own.map(({ subject }) => subject), ...(hasChanged && { change: { from, to } }) }];

@@ -11,7 +11,7 @@ import { temporaryFolder } from '../support/environment.js';
 import { startCollectorProcess } from '../support/service-process.js';
 import { BenchFleet } from './ingest/fleet.js';
 import { cpuSecondsOf, megabytesOf, rounded, spreadOf } from './ingest/measure.js';
-import { repeatedly, timeApi } from './ingest/probes.js';
+import { repeatedly } from './ingest/probes.js';
 import { isFaulty, ReplayedChecks } from './judge/replayed-checks.js';
 import { watchWaits } from './judge/waits.js';
 
@@ -46,6 +46,14 @@ async function call(path, body = undefined) {
 
 const ask = async (path, body = undefined) => JSON.parse(await call(path, body));
 
+async function timeQuery(turn) {
+  const { name } = fleet.nodes[(turn * 7919) % fleet.nodes.length];
+  const paths = ['waves', `nodes/${name}`, 'findings', `nodes/${name}/series`, 'nodes', 'overview'];
+  const askedMs = performance.now();
+  await call(paths[turn % paths.length]);
+  return performance.now() - askedMs;
+}
+
 async function requireStored({ id, verdicts }) {
   const fail = fleet.nodes.filter(({ place }) => isFaulty(place)).length;
   const sound = flags.nodes - fail;
@@ -73,7 +81,7 @@ await fleet.send(1);
 const stopWaits = await watchWaits(fleet, where);
 let isOver = false;
 const sending = fleet.send(Number.POSITIVE_INFINITY, () => isOver);
-const stopQueries = repeatedly(250, (turn) => timeApi(collector.url, fleet, turn));
+const stopQueries = repeatedly(250, (turn) => timeQuery(turn));
 
 console.error(`Running the wave, from ${megabytesOf(collector.child.pid)} MB`);
 const startMs = performance.now();
@@ -113,7 +121,7 @@ await collector.kill('SIGTERM');
 
 if (flags.readBack) {
   collector = await startCollectorProcess({ dataDir, nodeFlags });
-  const [readMs, stopAsking] = [performance.now(), repeatedly(100, () => timeApi(collector.url, fleet, 1))];
+  const [readMs, stopAsking] = [performance.now(), repeatedly(100, () => timeQuery(0))];
   assert.equal((await ask(`waves/${wave.id}`)).nodes.length, flags.nodes);
   details.readBack = { seconds: secondsSince(readMs), queryMs: spreadOf(await stopAsking()) };
   await collector.kill('SIGTERM');

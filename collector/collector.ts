@@ -148,6 +148,7 @@ export class Collector {
       policy: this.policy,
       rampSeconds: settings.ramp,
       canLend,
+      endedNodes: (wave) => this.waves.judged(wave).judged.nodes,
     });
     this.waves = new WaveViews({ store, fleet, queue, clock, events });
     this.scheduler = createScheduler(settings.drain, this.stopping.signal);

@@ -61,7 +61,8 @@ interface Measured {
 }
 
 function stackOf({ conditions: { driver, tool, toolVersion } }: Measurement): string {
-  return [driver && `driver ${driver}`, toolVersion && `${tool} ${toolVersion}`].filter(Boolean).join(' with ');
+  const [ofDriver, ofTool] = [driver ? `driver ${driver}` : '', toolVersion ? `${tool} ${toolVersion}` : ''];
+  return ofDriver && ofTool ? `${ofDriver} with ${ofTool}` : ofDriver || ofTool;
 }
 
 function inHistory({ result: { check }, measurement, cohort }: Measured, atMs: number): PartMeasurement {
@@ -121,7 +122,7 @@ export class Baselines {
   /** Holds the nodes' parts against their latest wave from now on. Gives how many baselines that made, by node name. */
   renew(nodes: readonly FleetNode[], by: string): Record<string, number> {
     const { store, tracker } = this.uses;
-    const judgedByWave = new Map<string, JudgedNode[] | undefined>();
+    const judgedByWave = new Map<string, Map<string, JudgedNode>>();
     const renewOne = ({ id, name }: FleetNode): number => {
       const latest = store.verdicts
         .ofNode(id, VERDICTS_SEARCHED)
@@ -134,8 +135,12 @@ export class Baselines {
         );
       }
       const wave = store.waves.require(latest.waveId);
-      if (!judgedByWave.has(wave.id)) judgedByWave.set(wave.id, atOnce(loadEnded(store, wave))?.judged.nodes);
-      const judged = judgedByWave.get(wave.id)?.find(({ node }) => node.id === id);
+      if (!judgedByWave.has(wave.id))
+        judgedByWave.set(
+          wave.id,
+          new Map(atOnce(loadEnded(store, wave))?.judged.nodes.map((one) => [one.node.id, one])),
+        );
+      const judged = judgedByWave.get(wave.id)?.get(id);
       const all = judged ? this.measuredIn(wave, judged, this.currentTrends(id)) : [];
       const renewed = all.filter(({ baseline, isWaived }) => baseline?.waveId !== wave.id && !isWaived);
       this.begin(wave, id, renewed, by);
@@ -172,6 +177,7 @@ export class Baselines {
     const baselines = new Map(
       trends.map(({ cohort, baseline }) => [`${baseline.measurement.subject.id}|${cohort}`, baseline]),
     );
+    const withBaselines = new Set(trends.map(({ baseline }) => baseline.measurement.metric));
     const all = new Map<string, Measured>();
     for (const entry of evidence.plan.checks) {
       const result = evidence.results.findLast((one) => one.entry === entry.id);
@@ -181,13 +187,15 @@ export class Baselines {
           rule.type === 'measurement' && rule.peers ? measurementsFor(rule, result.measurements) : [],
         ),
       );
-      for (const measurement of result.measurements.filter(({ value }) => Number.isFinite(value))) {
-        const { metric, subject } = measurement;
+      for (const measurement of result.measurements) {
+        const { metric, subject, value } = measurement;
+        const isFollowed = compared.has(measurement) || LEVEL_UNITS.has(metrics[metric].unit);
+        if (!Number.isFinite(value) || !(isFollowed || withBaselines.has(metric))) continue;
         if (this.uses.records.isAnothers(node.id, subject)) continue;
         const cohort = historyCohort(wave.simulated, entry.check, measurement);
         const key = `${subject.id}|${cohort}`;
         const baseline = baselines.get(key);
-        if (!baseline && !compared.has(measurement) && !LEVEL_UNITS.has(metrics[metric].unit)) continue;
+        if (!baseline && !isFollowed) continue;
         const isWaived = waived.some(({ finding }) => finding.metric === metric && finding.subject.id === subject.id);
         all.set(key, { result, measurement, cohort, baseline, isWaived });
       }

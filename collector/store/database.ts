@@ -8,7 +8,8 @@ export class Database extends Sqlite {
   private readonly prepared = new Map<string, Sqlite.Statement>();
 
   statement<Row>(sql: string): Sqlite.Statement<unknown[], Row> {
-    if (!this.prepared.has(sql)) this.prepared.set(sql, this.prepare(sql));
+    // SQLite plans a query anew whenever a limit is bound, unless the limit is an expression.
+    if (!this.prepared.has(sql)) this.prepared.set(sql, this.prepare(sql.replaceAll('LIMIT ?', 'LIMIT 0 + ?')));
     return this.prepared.get(sql) as Sqlite.Statement<unknown[], Row>;
   }
 

@@ -73,7 +73,8 @@ const COLUMNS_PER_ROW = 2 ** 20;
 
 /** By check, not by plan entry: a recheck compares with the same check wherever it stood in the burn-in. */
 export function historyCohort(simulated: boolean, check: string, measurement: Measurement): string {
-  return cohortKey(simulated ? `simulated ${check}` : check, measurement);
+  const key = cohortKey(check, measurement);
+  return simulated ? `simulated ${key}` : key;
 }
 
 export function partKeyOf(subjectId: string): string {

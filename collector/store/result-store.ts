@@ -60,6 +60,11 @@ export class ResultStore {
     for (const packed of this.database.column<Packed>(sql, ...values, query.limit ?? -1)) yield unpack(packed);
   }
 
+  stepIdsOf(waveId: string, nodeId: string): string[] {
+    const sql = 'SELECT step_id FROM results WHERE node_id = ? AND wave_id = ? AND NOT late ORDER BY position';
+    return this.database.column(sql, nodeId, waveId);
+  }
+
   /** Once the wave is packed. */
   remove(waveId: string): void {
     this.database.run('DELETE FROM results WHERE wave_id = ? AND NOT late', waveId);

@@ -21,12 +21,10 @@ export class ResultPool {
     let last: Measurement | undefined;
     const measurements = result.measurements.map((measurement) => {
       const { metric, subject, conditions, labels, note } = measurement;
-      const shared = {
-        ...measurement,
-        metric: this.text(metric),
-        subject: this.subject(subject),
-        conditions: this.object(conditions, last?.conditions),
-      };
+      const shared = { ...measurement };
+      shared.metric = this.text(metric);
+      shared.subject = this.subject(subject);
+      shared.conditions = this.object(conditions, last?.conditions);
       if (labels) shared.labels = this.object(labels, last?.labels);
       if (note) shared.note = this.text(note);
       last = shared;

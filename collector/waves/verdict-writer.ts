@@ -41,7 +41,7 @@ type Judged = { state: WaveState; judged: JudgedWave & { ungrouped: PlacedFindin
 
 /** A node's baselines and certificate take a few milliseconds to store. */
 const MAX_NODES_AT_ONCE = 16;
-const COMMIT_MS = 50;
+const COMMIT_MS = 80;
 const RETRY_MS = 30_000;
 
 /**

@@ -13,12 +13,12 @@ import type { Waiver } from '../../shared/model/schemas.js';
 import { type Plan, resolvePlan } from '../../shared/plans/plan.js';
 import { refuseUnreachable } from '../../shared/policy/limits.js';
 import { gatePolicy, resolvePolicy } from '../../shared/policy/policy.js';
-import { atOnce } from '../../shared/sliced.js';
 import type { Clock } from '../../shared/time/clock.js';
 import { withInventoryChecks } from '../../shared/waves/from-inventory.js';
 import { groupLacks, previewWave } from '../../shared/waves/preview.js';
 import { scopeRetest } from '../../shared/waves/retest.js';
 import { isSkipped, requireSkippable, waiverOf, withoutSkipped } from '../../shared/waves/skips.js';
+import type { JudgedNode } from '../../shared/waves/wave-evidence.js';
 import type { JudgedVerdict, WaveRecord } from '../../shared/waves/wave-record.js';
 import { type Participant, runsEntry } from '../../shared/waves/wave-state.js';
 import { builtInPlan, resolveOwnPlan } from '../../subsystems/plans.js';
@@ -26,7 +26,6 @@ import { type Fleet, type FleetNode, participantOf } from '../fleet.js';
 import { type LatestValues, valuesOfMetric } from '../store/samples/latest-samples.js';
 import type { Store } from '../store/store.js';
 import { loadHandOver, loadWithRetests } from './load-hand-over.js';
-import { loadEnded } from './load-wave.js';
 import { nodesNamed, refuseReplayed, selectNodes, withAgents } from './select-nodes.js';
 import type { VerdictWriter } from './verdict-writer.js';
 import type { NewWave, WaveQueue } from './wave-queue.js';
@@ -44,6 +43,7 @@ interface Dependencies {
   rampSeconds: number;
   /** Whether a node that once passed is still fit to be a retest's partner. */
   canLend(nodeId: string): boolean;
+  endedNodes(wave: WaveRecord): JudgedNode[];
   /** The defaults with the site's changes. */
   policy: Policy;
 }
@@ -148,9 +148,8 @@ export class WaveRequests {
       if (isSkipped(skipped, { check })) refuse(`wave ${first.number} skips ${check}: start a new wave to run it`);
     }
     const scoped = [...groupBy(chosen, ({ waveId }) => waveId)].flatMap(([waveId, own]) => {
-      const judged = (atOnce(loadEnded(store, store.waves.require(waveId)))?.judged.nodes ?? []).filter(({ node }) =>
-        own.some(({ nodeId }) => nodeId === node.id),
-      );
+      const ids = new Set(own.map(({ nodeId }) => nodeId));
+      const judged = this.uses.endedNodes(store.waves.require(waveId)).filter(({ node }) => ids.has(node.id));
       return judged.map(({ node: before, evidence, findings, waived }) => {
         const now = present.get(fleet.nameOf(before.id)) ?? refuse(`${before.name} is no longer in the fleet`);
         const isSame = now.id === before.id;
@@ -170,8 +169,9 @@ export class WaveRequests {
 
     const isFree = ({ id }: Participant): boolean =>
       fleet.statusOf(id)?.busy === false && !queue.holderOf(id) && this.uses.canLend(id);
+    const isChosen = new Set(chosen);
     const free = standings
-      .filter((standing) => standing.verdict === 'pass' && !chosen.includes(standing))
+      .filter((standing) => standing.verdict === 'pass' && !isChosen.has(standing))
       .flatMap(({ name, nodeId }) =>
         [present.get(name)].flatMap((node) =>
           node?.id === nodeId && isFree(node) ? [{ ...node, partner: true }] : [],

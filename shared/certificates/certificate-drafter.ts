@@ -23,6 +23,7 @@ import {
   type CertifiedRetest,
   hardwareOf,
 } from './certificate.js';
+import { jsonBytesOf, resultsJsonOf } from './results-json.js';
 import { sha256Of } from './signed-text.js';
 
 export interface Occasion {
@@ -103,13 +104,14 @@ export class CertificateDrafter {
   /** `opening`, `planAndPolicy` and a closing brace are the certificate as compact JSON. The next draft overwrites it. */
   draft(judged: JudgedNode, inventory: NodeInventory): { head: CertificateHead; opening: Buffer } {
     const head = this.headOf(judged, inventory);
-    const { plan: _plan, policy: _policy, ...own } = judged.evidence;
-    // A result's `data` serves its check's conclusions, which are held themselves, and can describe a whole fabric.
-    const results = own.results.map(({ data: _data, ...result }) => result);
-    const text = JSON.stringify({ ...head, evidence: { ...own, results, reference: trimReference(judged.evidence) } });
-    // Joining or measuring strings of this size costs as much as making them.
-    if (this.scratch.length < text.length * 3) this.scratch = Buffer.allocUnsafe(text.length * 4);
-    return { head, opening: this.scratch.subarray(0, this.scratch.write(text) - '}}'.length) };
+    const { plan: _plan, policy: _policy, results, ...own } = judged.evidence;
+    const open = jsonBytesOf({ ...head, evidence: { ...own, reference: trimReference(judged.evidence) } }).slice(
+      0,
+      -'}}'.length,
+    );
+    const text = `${open},"results":${resultsJsonOf(results)}`;
+    if (this.scratch.length < text.length) this.scratch = Buffer.allocUnsafe(text.length * 2);
+    return { head, opening: this.scratch.subarray(0, this.scratch.write(text, 'latin1')) };
   }
 
   private headOf(judged: JudgedNode, inventory: NodeInventory): CertificateHead {

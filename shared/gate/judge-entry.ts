@@ -1,6 +1,9 @@
 import { listNames } from '../analysis/sentences.js';
+import { groupBy } from '../collections.js';
 import type { Finding } from '../model/finding.js';
+import type { Measurement } from '../model/measurement.js';
 import type { CheckResult, ResultStatus } from '../model/result.js';
+import type { MeasurementRule } from '../model/rule.js';
 import { nodeSubject, type Subject, type SubjectKind } from '../model/subject.js';
 import type { PlanEntry } from '../plans/plan.js';
 import type { RuleContext } from '../rules/context.js';
@@ -36,8 +39,19 @@ function contexts({ node, policy }: Basis, { id: entry, check }: PlanEntry, step
   return Object.entries(policy.checks[check] ?? {}).map(([name, rule]) => ({ node, check, entry, name, rule, stepId }));
 }
 
+/** A check has many rules and many values, so these are sorted by metric once. */
+function valuesByRule({ measurements }: Values): (rule: MeasurementRule) => Measurement[] {
+  const byMetric = groupBy(measurements, ({ metric }): string => metric);
+  return (rule) => measurementsFor(rule, byMetric.get(rule.metric) ?? []);
+}
+
 /** The rules that these values break. Missing values are not looked for here. */
-export function judgeValues(basis: Basis, entry: PlanEntry, values: Values): Finding[] {
+export function judgeValues(
+  basis: Basis,
+  entry: PlanEntry,
+  values: Values,
+  valuesFor = valuesByRule(values),
+): Finding[] {
   const { cohorts, majorities } = basis.reference;
   const findings: Finding[] = [];
   for (const context of contexts(basis, entry, values.stepId)) {
@@ -48,7 +62,7 @@ export function judgeValues(basis: Basis, entry: PlanEntry, values: Values): Fin
         findings.push(...judgeFact(context as RuleContext<typeof rule>, fact, majorities[majorityKey(entry.id, fact)]));
     if (rule.type !== 'measurement') continue;
     const own = context as RuleContext<typeof rule>;
-    for (const one of measurementsFor(rule, values.measurements)) {
+    for (const one of valuesFor(rule)) {
       // A value under the specification is not also reported as under its peers.
       const finding =
         judgeByLimits(own, one) ?? judgeByPeers(own, one, rule.peers && cohorts[cohortKey(entry.id, one)]);
@@ -78,7 +92,12 @@ interface Wanted {
   present: { subject: Subject }[];
 }
 
-function wantedBy({ rule, entry }: RuleContext, values: Values, { votes }: ReferenceSet): Wanted | undefined {
+function wantedBy(
+  { rule, entry }: RuleContext,
+  values: Values,
+  valuesFor: ReturnType<typeof valuesByRule>,
+  { votes }: ReferenceSet,
+): Wanted | undefined {
   // A rule that only advises cannot hold a node back, with evidence or without.
   if (('optional' in rule && rule.optional) || rule.effect === 'ignore' || rule.effect === 'advise') return undefined;
   if (rule.type === 'fact')
@@ -89,7 +108,7 @@ function wantedBy({ rule, entry }: RuleContext, values: Values, { votes }: Refer
   }
   if (rule.type !== 'measurement') return undefined;
   const { title } = wordingOf(rule.metric, rule.labels);
-  return { kind: rule.subject, title, present: measurementsFor(rule, values.measurements) };
+  return { kind: rule.subject, title, present: valuesFor(rule) };
 }
 
 function missingValues(
@@ -145,7 +164,8 @@ export function judgeEntry(evidence: Evidence, entry: PlanEntry): Finding[] {
     digests: last?.digests,
   };
 
-  const findings = last?.status === 'not-applicable' ? [] : judgeValues(evidence, entry, values);
+  const valuesFor = valuesByRule(values);
+  const findings = last?.status === 'not-applicable' ? [] : judgeValues(evidence, entry, values, valuesFor);
   for (const finding of evidence.collectorFindings ?? [])
     if (finding.check === entry.check) findings.push({ ...finding, entry: entry.id });
   const isRepeat = (error: Finding): boolean =>
@@ -173,7 +193,7 @@ export function judgeEntry(evidence: Evidence, entry: PlanEntry): Finding[] {
   for (const context of rules) {
     const { rule } = context;
     if (rule.type === 'event') findings.push(...judgeEvents({ ...context, rule }, evidence.events));
-    const wanted = status === 'completed' && wantedBy(context, values, evidence.reference);
+    const wanted = status === 'completed' && wantedBy(context, values, valuesFor, evidence.reference);
     if (wanted) findings.push(...missingValues(context, last?.subjects ?? [], wanted, why));
   }
   return findings;

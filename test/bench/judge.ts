@@ -15,6 +15,9 @@ import { repeatedly } from './ingest/probes.js';
 import { isFaulty, ReplayedChecks } from './judge/replayed-checks.js';
 import { watchWaits } from './judge/waits.js';
 
+// So that the collector and its folder go too.
+for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(1));
+
 const PACE_MS = 10;
 const GIVE_UP_MS = 600_000;
 
@@ -88,7 +91,11 @@ const startMs = performance.now();
 const [{ name: firstName }, { name: lastName }] = [fleet.nodes[0], fleet.nodes.at(-1)];
 const nodes = `gpu[${firstName.slice(3)}-${lastName.slice(3)}]`;
 let { wave } = await ask('waves', { plan: plan.name, nodes });
-const stopWatching = repeatedly(2000, () => call(`waves/${wave.id}`).then(() => undefined));
+const stopWatching = repeatedly(2000, async (turn) => {
+  await call(`waves/${wave.id}`);
+  if (turn % 5 === 4)
+    console.error(`${checks.results} results after ${secondsSince(startMs)} s; ${megabytesOf(collector.child.pid)} MB`);
+});
 let [cpuSeconds, cancelling] = [0, undefined];
 const stopAnswering = repeatedly(PACE_MS, () => {
   const [next] = checks.waiting;

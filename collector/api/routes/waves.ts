@@ -65,7 +65,11 @@ export function addWaveRoutes(
     summary: 'Run again what was missing or failed, and what a repair invalidates',
     body: retestRequestSchema,
     response: waveStartedSchema,
-    handler: ({ params, body, caller }) => requests.retest(params.wave, body, caller.name),
+    handler: async ({ params, body, caller }) => {
+      const { id, retestOf } = store.waves.require(params.wave);
+      await waves.load(retestOf ?? id);
+      return requests.retest(id, body, caller.name);
+    },
   });
   route('POST /waivers', {
     summary: 'Waive a check for some nodes, and judge them again',

@@ -22,7 +22,7 @@ test('a patch gives back the same text, whatever the two values are', () => {
   );
 });
 
-test('a passed recheck of eight GPUs takes under 10 KB once a later one has passed, and reads the same', () =>
+test('a passed recheck of eight GPUs takes under 10 KB once a later one has passed, and reads the same', (context) =>
   withFleet({ nodeCount: 1, spoolsInMemory: true }, async (fleet) => {
     const { store, waves, monitor } = fleet.collector;
     const watched = watch(fleet);
@@ -40,7 +40,8 @@ test('a passed recheck of eight GPUs takes under 10 KB once a later one has pass
     const before = usedBytes();
     passed.push(await recheck(), await recheck());
     const bytesEach = (usedBytes() - before) / 2;
-    assert.ok(bytesEach < 10_000, `${bytesEach} bytes`);
+    context.diagnostic(`${bytesEach} bytes a recheck`);
+    assert.ok(bytesEach < 10_000);
 
     monitor.baselines.renew([watched.nodeOf(NODE)], 'test');
     const renewedFrom = passed.pop();

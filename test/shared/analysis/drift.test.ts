@@ -1,7 +1,9 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
+import fc from 'fast-check';
 import { driftSentence, shiftSentence } from '../../../shared/analysis/drift/drift-sentences.js';
 import { findDrift } from '../../../shared/analysis/drift/find-drift.js';
+import { ascending, quantile, quantileOfSorted } from '../../../shared/analysis/statistics.js';
 import { Random } from '../../../shared/random.js';
 
 const DAY_MS = 86_400_000;
@@ -129,4 +131,17 @@ test('a baseline taken after the cohort moved is not moved again', () => {
   assert.deepEqual(subjectsOf(histories((_, day) => (day >= 20 ? 1.05 : 1), { startOf })), []);
   const factorOf = (gpu, day) => (day >= 20 ? 0.95 : 1) * (gpu === 1 && day > 33 ? 0.97 : 1);
   assert.deepEqual(subjectsOf(histories(factorOf, { startOf })), [1]);
+});
+
+test('a quantile of many values is what sorting them gives', () => {
+  const numbers = fc.array(fc.oneof(fc.integer({ min: 0, max: 3 }), fc.double({ min: 1, max: 1e9, noNaN: true })), {
+    minLength: 60,
+    maxLength: 300,
+  });
+  fc.assert(
+    fc.property(numbers, fc.constantFrom(0, 0.2, 0.5, 1), (values, share) =>
+      assert.equal(quantile(values, share), quantileOfSorted(ascending(values), share)),
+    ),
+    { seed: 1 },
+  );
 });

@@ -139,6 +139,7 @@ export class Collector {
     this.certificates = certificates;
     this.verdictWriter = verdictWriter;
     this.queue = queue;
+    this.waves = new WaveViews({ store, fleet, queue, clock, events });
     this.requests = new WaveRequests({
       store,
       fleet,
@@ -148,9 +149,8 @@ export class Collector {
       policy: this.policy,
       rampSeconds: settings.ramp,
       canLend,
-      endedNodes: (wave) => this.waves.judged(wave).judged.nodes,
+      waves: this.waves,
     });
-    this.waves = new WaveViews({ store, fleet, queue, clock, events });
     this.scheduler = createScheduler(settings.drain, this.stopping.signal);
     this.monitor = new Monitor(this);
     this.jobWatch = new JobWatch(this);

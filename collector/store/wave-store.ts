@@ -181,6 +181,10 @@ export class WaveStore {
     );
   }
 
+  waiverCount(waveId: string): number {
+    return this.database.column<number>('SELECT count(*) FROM waivers WHERE wave_id = ?', waveId)[0] ?? 0;
+  }
+
   /** By node id. */
   waivers(waveId: string): Map<string, Waiver[]> {
     const sql = 'SELECT node_id AS nodeId, waiver FROM waivers WHERE wave_id = ? ORDER BY position';

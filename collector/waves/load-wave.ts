@@ -83,10 +83,11 @@ export function* loadState(
 export function* loadEnded(
   store: Stores,
   wave: WaveRecord,
+  known?: WaveState,
 ): Sliced<{ state: WaveState; judged: JudgedWave } | undefined> {
   const outcome = wave.endedAtMs === undefined ? undefined : store.waves.outcome(wave.id);
   if (!outcome) return undefined;
-  const state = yield* loadState(store, wave);
+  const state = known ? { ...known, waivers: store.waves.waivers(wave.id) } : yield* loadState(store, wave);
   const isPacked = store.waves.isPacked(wave);
   const marked = (output: OutputRef): OutputRef =>
     store.outputs.sizeOf(output.sha256) === undefined ? { ...output, dropped: true } : output;

@@ -102,7 +102,9 @@ export function lostStepFindings(
   const lostOf = new Map(
     state.nodes.map(({ id: nodeId }) => [
       nodeId,
-      store.results.stepIdsOf(state.id, nodeId).flatMap((stepId) => (planned.has(stepId) ? [] : store.results.find({ stepId, nodeId }))),
+      store.results
+        .stepIdsOf(state.id, nodeId)
+        .flatMap((stepId) => (planned.has(stepId) ? [] : store.results.find({ stepId, nodeId }))),
     ]),
   );
   const lost = [...lostOf.values()].flat();

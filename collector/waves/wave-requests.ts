@@ -18,7 +18,6 @@ import { withInventoryChecks } from '../../shared/waves/from-inventory.js';
 import { groupLacks, previewWave } from '../../shared/waves/preview.js';
 import { scopeRetest } from '../../shared/waves/retest.js';
 import { isSkipped, requireSkippable, waiverOf, withoutSkipped } from '../../shared/waves/skips.js';
-import type { JudgedNode } from '../../shared/waves/wave-evidence.js';
 import type { JudgedVerdict, WaveRecord } from '../../shared/waves/wave-record.js';
 import { type Participant, runsEntry } from '../../shared/waves/wave-state.js';
 import { builtInPlan, resolveOwnPlan } from '../../subsystems/plans.js';
@@ -29,6 +28,7 @@ import { loadHandOver, loadWithRetests } from './load-hand-over.js';
 import { nodesNamed, refuseReplayed, selectNodes, withAgents } from './select-nodes.js';
 import type { VerdictWriter } from './verdict-writer.js';
 import type { NewWave, WaveQueue } from './wave-queue.js';
+import type { WaveViews } from './wave-views.js';
 
 const MAX_PARTNERS = 3;
 
@@ -43,7 +43,7 @@ interface Dependencies {
   rampSeconds: number;
   /** Whether a node that once passed is still fit to be a retest's partner. */
   canLend(nodeId: string): boolean;
-  endedNodes(wave: WaveRecord): JudgedNode[];
+  waves: Pick<WaveViews, 'judged' | 'endedState'>;
   /** The defaults with the site's changes. */
   policy: Policy;
 }
@@ -149,7 +149,9 @@ export class WaveRequests {
     }
     const scoped = [...groupBy(chosen, ({ waveId }) => waveId)].flatMap(([waveId, own]) => {
       const ids = new Set(own.map(({ nodeId }) => nodeId));
-      const judged = this.uses.endedNodes(store.waves.require(waveId)).filter(({ node }) => ids.has(node.id));
+      const judged = this.uses.waves
+        .judged(store.waves.require(waveId))
+        .judged.nodes.filter(({ node }) => ids.has(node.id));
       return judged.map(({ node: before, evidence, findings, waived }) => {
         const now = present.get(fleet.nameOf(before.id)) ?? refuse(`${before.name} is no longer in the fleet`);
         const isSame = now.id === before.id;
@@ -214,7 +216,7 @@ export class WaveRequests {
     store.commit(() => {
       for (const { wave, waivedIds, hasEnded } of waived) {
         for (const id of waivedIds) store.waves.addWaiver(wave.id, id, waiver);
-        if (hasEnded) verdictWriter.begin({ wave, waivedIds });
+        if (hasEnded) verdictWriter.begin({ wave, waivedIds }, this.uses.waves.endedState(wave));
       }
     });
     await Promise.all(waived.map(({ wave }) => verdictWriter.whenStored(wave.id)));

@@ -34,6 +34,7 @@ const INTERVAL_PER_WORK = 25;
 
 interface Judged {
   stamp: string;
+  hasEnded: boolean;
   progress?: string;
   /** In real time, since it is real work that is rationed. */
   nextJudgingAtMs: number;
@@ -58,7 +59,7 @@ export class WaveViews {
       if (!this.kept.has(wave.id) && wave.nodeCount <= MAX_NODES_AT_ONCE) return;
       const definition = { ...uses.store.waves.terms(wave.id), nodes: state.nodes };
       this.forgetting.refresh();
-      this.keep(wave.id, { stamp: this.stampOf(wave), nextJudgingAtMs: 0, definition, state, judged });
+      this.keep(wave.id, { stamp: this.stampOf(wave), hasEnded: true, nextJudgingAtMs: 0, definition, state, judged });
     });
   }
 
@@ -163,6 +164,12 @@ export class WaveViews {
     }
   }
 
+  /** What a large wave that has ended gathered, where that is in memory. A second copy would take as much again. */
+  endedState(wave: WaveRecord): WaveState | undefined {
+    const known = wave.nodeCount > MAX_NODES_AT_ONCE ? this.kept.get(wave.id) : undefined;
+    return known?.hasEnded ? { ...known.state, inherited: known.judged.reference } : undefined;
+  }
+
   stop(): void {
     this.stopping.abort();
     clearTimeout(this.forgetting);
@@ -180,13 +187,13 @@ export class WaveViews {
     const stamp = this.stampOf(wave);
     const active = queue.active(wave.id);
     const progress = active?.run && progressStamp(active.run.state);
-    const ended = yield* loadEnded(store, wave);
+    const ended = yield* loadEnded(store, wave, this.endedState(wave));
     const state =
       ended?.state ?? active?.run?.state ?? active?.ended ?? (yield* loadState(store, wave, active?.definition));
     const definition = active?.definition ?? { ...store.waves.terms(wave.id), nodes: state.nodes };
     const judged = ended?.judged ?? (yield* judgeWaveSliced({ ...state, waivers: store.waves.waivers(wave.id) }));
     const nextJudgingAtMs = startMs + (performance.now() - startMs) * INTERVAL_PER_WORK;
-    const fresh = { stamp, progress, definition, state, judged, nextJudgingAtMs };
+    const fresh = { stamp, hasEnded: ended !== undefined, progress, definition, state, judged, nextJudgingAtMs };
     // It may have ended meanwhile.
     if (stamp === this.stampOf(store.waves.require(wave.id))) this.keep(wave.id, fresh);
     return fresh;
@@ -197,9 +204,10 @@ export class WaveViews {
     return isRetested ? loadHandOver(this.uses, wave) : undefined;
   }
 
-  private stampOf({ id, state }: WaveRecord): string {
+  private stampOf(wave: WaveRecord): string {
+    const { id, state } = wave;
     const { waves, verdicts } = this.uses.store;
-    return [state, [...waves.waivers(id).values()].flat().length, verdicts.pendingOf(id)?.waivedIds?.length].join();
+    return [state, waves.isPacked(wave), waves.waiverCount(id), verdicts.pendingOf(id)?.waivedIds?.length].join();
   }
 
   /** The newest stays whatever its size. */

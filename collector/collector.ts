@@ -33,7 +33,8 @@ import { WaveQueue } from './waves/wave-queue.js';
 import { WaveRequests } from './waves/wave-requests.js';
 import { WaveViews } from './waves/wave-views.js';
 
-const OVERDUE_MS = 30_000;
+/** Less than an agent waits before it goes to a standby, so that two collectors never both count it. */
+const OVERDUE_MS = 20_000;
 
 /** Gives the scheduler that the settings name, if any. `signal` ends its calls when the collector stops. */
 function createScheduler({ scheduler, slurm, kubernetes }: DrainSettings, signal: AbortSignal): Scheduler | undefined {

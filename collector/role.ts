@@ -114,6 +114,7 @@ export class Role {
   private announce(): void {
     const { store, clock, logger, onActive } = this.uses;
     const { state, reason, collectorEpoch } = this.view();
+    if (!this.hasCompared && !this.fencedBy) return;
     if (state !== this.announced) {
       const level = ({ active: 'info', waiting: 'warn', fenced: 'error' } as const)[state];
       logger[level]({ collectorEpoch }, reason ?? 'this collector is active');

@@ -107,7 +107,8 @@ export interface StreamOptions {
   spool: Spool;
   clock: Clock;
   hello: Hello;
-  acknowledgementDeadlineMs: number;
+  /** How long to wait for an answer: to the hello, or else to what was sent later. */
+  deadlineMs(isHello: boolean): number;
   /** What the agent wants the collector to know now. */
   current(): { inventory?: NodeInventory; status?: AgentStatus };
   /** It may refuse the collector by throwing. Nothing has been sent or followed by then. */
@@ -229,10 +230,11 @@ export class Stream {
   }
 
   private wait(): void {
-    const { clock, acknowledgementDeadlineMs } = this.options;
+    if (this.waiting) return;
+    const deadlineMs = this.options.deadlineMs(this.state === 'greeting');
     const giveUp = (): void =>
-      this.close(new AirworthyError('timed-out', `no acknowledgement for ${acknowledgementDeadlineMs / 1000} s`));
-    this.waiting ??= { release: clock.hold(), deadline: setTimeout(giveUp, acknowledgementDeadlineMs) };
+      this.close(new AirworthyError('timed-out', `no acknowledgement for ${deadlineMs / 1000} s`));
+    this.waiting = { release: this.options.clock.hold(), deadline: setTimeout(giveUp, deadlineMs) };
   }
 
   private stopWaiting(): void {

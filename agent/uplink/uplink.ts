@@ -35,6 +35,8 @@ export interface UplinkOptions {
 const FIRST_BACKOFF_MS = 500;
 const MAX_BACKOFF_MS = 30_000;
 const ACKNOWLEDGEMENT_DEADLINE_MS = 60_000;
+/** In its place where there is a standby to go to. A hello keeps the longer one, since a whole fleet may connect at once. */
+const FAIL_OVER_MS = 30_000;
 const GOODBYE_DEADLINE_MS = 3000;
 const UNKNOWN_AUTHORITY = /self.signed certificate in certificate chain/;
 const JOIN_ANEW = "the collector does not have this node's CA: join again with a new token";
@@ -142,7 +144,7 @@ export class Uplink {
   }
 
   private openStream(address: string): void {
-    const { spool, clock, logger } = this.options;
+    const { spool, clock, logger, acknowledgementDeadlineMs: deadlineMs } = this.options;
     const inventory = this.current.inventory as NodeInventory;
     try {
       const { nodeId, authority, formerPins = [], collectorEpoch: known } = this.identity;
@@ -156,7 +158,8 @@ export class Uplink {
         spool,
         clock,
         hello,
-        acknowledgementDeadlineMs: this.options.acknowledgementDeadlineMs ?? ACKNOWLEDGEMENT_DEADLINE_MS,
+        deadlineMs: (isHello) =>
+          deadlineMs ?? (isHello || this.addresses.length === 1 ? ACKNOWLEDGEMENT_DEADLINE_MS : FAIL_OVER_MS),
         current: () => this.current,
         onAccepted: (welcome) => {
           this.remember(address, inventory, welcome);

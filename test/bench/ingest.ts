@@ -20,6 +20,7 @@ const BACKLOG_BLOCKS = 360;
 const flags = new Command('npm run bench --')
   .addOption(new Option('--only <part...>').choices(['compare', 'steady', 'large', 'storm', 'export']))
   .option('--quick', 'only the comparison with Prometheus and VictoriaMetrics')
+  .option('--runs <count>', 'of the comparison, whose medians are given', Number, 3)
   .option('--nodes <count>', 'for all parts but `large`', Number, 2048)
   .option('--large-nodes <count>', 'for `large`', Number, 12_500)
   .option('--minutes <count>', 'of `steady`; `large` and `export` take a tenth of it, and at least one', Number, 30)
@@ -73,22 +74,33 @@ const steadyRun = (count, minutes) =>
     warmUp(fleet).then(() => measureLoad(fleet, collector, roundsIn(minutes))),
   );
 
+async function compareOnce() {
+  let nodes;
+  const airworthy = await withCollector({ count: flags.nodes }, async (fleet, collector) => {
+    nodes = fleet.nodes;
+    await warmUp(fleet);
+    return measureLoad(fleet, collector, COMPARED_ROUNDS);
+  });
+  const requests = requestsOf(nodes, 1 + COMPARED_ROUNDS);
+  const prometheus = await measureRival('prometheus', requests);
+  return { airworthy, prometheus, victoriametrics: await measureRival('victoriametrics', requests) };
+}
+
 const parts = {
   async compare() {
-    let nodes;
-    const airworthy = await withCollector({ count: flags.nodes }, async (fleet, collector) => {
-      nodes = fleet.nodes;
-      await warmUp(fleet);
-      return measureLoad(fleet, collector, COMPARED_ROUNDS);
-    });
-    const requests = requestsOf(nodes, 1 + COMPARED_ROUNDS);
-    const prometheus = await measureRival('prometheus', requests);
-    const victoriametrics = await measureRival('victoriametrics', requests);
-    const all = Object.entries({ airworthy, prometheus, victoriametrics });
+    const runs = [];
+    while (runs.length < flags.runs) runs.push(await compareOnce());
+    const median = (figureOf) => runs.map(figureOf).sort((left, right) => left - right)[runs.length >> 1];
+    const each = (names, figureOf) =>
+      Object.fromEntries(names.map((name) => [name, median((run) => figureOf(run, name))]));
+    const rivals = ['prometheus', 'victoriametrics'];
     return {
-      samplesPerCpuSecond: Object.fromEntries(all.map(([name, figures]) => [name, figures.samplesPerCpuSecond])),
-      bytesPerSample: airworthy.bytesPerSample,
-      compare: Object.fromEntries(all),
+      samplesPerCpuSecond: each(['airworthy', ...rivals], (run, name) => run[name].samplesPerCpuSecond),
+      timesAsMany: each(rivals, (run, name) =>
+        rounded(run.airworthy.samplesPerCpuSecond / run[name].samplesPerCpuSecond),
+      ),
+      bytesPerSample: median(({ airworthy }) => airworthy.bytesPerSample),
+      compare: runs,
     };
   },
 

@@ -5,8 +5,8 @@ import { StoredBlock } from '../../../collector/store/samples/stored-block.js';
 import { decodeDictionary } from '../../../shared/codec/dictionary.js';
 import { eventually } from '../../support/environment.js';
 import { makeReceiver } from '../../support/receivers.js';
-import { cpuSecondsOf, megabytesOf } from './measure.js';
-import { blockFor, SAMPLES_PER_BLOCK } from './telemetry.js';
+import { cpuSecondsOf, megabytesOf, rounded } from './measure.js';
+import { BLOCK_MS, blockFor, SAMPLES_PER_BLOCK } from './telemetry.js';
 
 const SENDERS = 8;
 const headers = {
@@ -37,16 +37,20 @@ export function requestsOf(nodes, rounds) {
   return requests;
 }
 
-async function post(url, bodies) {
-  const queue = bodies.values();
+/** At the fleet's pace: the requests of each round are spread evenly over a block's length. */
+async function post(url, rounds) {
+  const queue = rounds.flat().entries();
+  const startMs = performance.now();
   const sender = async () => {
-    for (const body of queue) {
+    for (const [place, body] of queue) {
+      await delay(Math.max(0, startMs + (place * BLOCK_MS) / rounds[0].length - performance.now()));
       const response = await fetch(url, { method: 'POST', headers, body });
       const text = await response.text();
       if (!response.ok) throw new Error(`${url} answered ${response.status}: ${text}`);
     }
   };
   await Promise.all(Array.from({ length: SENDERS }, sender));
+  return rounded((performance.now() - startMs - rounds.length * BLOCK_MS) / 1000);
 }
 
 /** The first round makes the series, and is left out, along with the work that it leaves behind. */
@@ -55,7 +59,7 @@ export async function measureRival(kind, [warmUp, ...rounds]) {
   try {
     await receiver.start();
     const { pid } = receiver.child;
-    await post(receiver.url, warmUp);
+    await post(receiver.url, [warmUp]);
     await receiver.flush();
     let startSeconds = -1;
     for (let waits = 0; waits < 5 && cpuSecondsOf(pid) - startSeconds > 0.05; waits++) {
@@ -63,7 +67,7 @@ export async function measureRival(kind, [warmUp, ...rounds]) {
       await delay(1000);
     }
     startSeconds = cpuSecondsOf(pid);
-    for (const bodies of rounds) await post(receiver.url, bodies);
+    const behindSeconds = await post(receiver.url, rounds);
     await receiver.flush();
     const cpuSeconds = cpuSecondsOf(pid) - startSeconds;
     const samplesPerRound = warmUp.length * SAMPLES_PER_BLOCK;
@@ -74,6 +78,7 @@ export async function measureRival(kind, [warmUp, ...rounds]) {
     );
     return {
       samplesPerCpuSecond: Math.round((samplesPerRound * rounds.length) / cpuSeconds),
+      behindSeconds,
       megabytes: megabytesOf(pid),
     };
   } finally {

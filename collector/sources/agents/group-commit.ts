@@ -43,6 +43,11 @@ export class GroupCommit {
 
   constructor(private readonly options: GroupCommitOptions) {}
 
+  /** When the next commit is, by `performance.now`. */
+  get dueMs(): number | undefined {
+    return this.timer?.dueMs;
+  }
+
   /** A request without an item waits its turn too, so that it stays behind the records. */
   add(session: Session, request: ConnectRequest): void {
     const bytes = (request.item?.body ?? request.dictionary)?.length ?? 0;

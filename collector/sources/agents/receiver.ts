@@ -23,6 +23,7 @@ import { AgentPort, type ServerKeys } from './agent-port.js';
 import { BlockIntake } from './block-intake.js';
 import { GroupCommit } from './group-commit.js';
 import type { Link } from './link.js';
+import type { Naps } from './naps.js';
 import { type News, NewsQueue, type ReceiverState } from './news.js';
 import { type QuotaSettings, Quotas } from './quota.js';
 import { type ConnectCall, Session } from './session.js';
@@ -103,6 +104,8 @@ export class Receiver {
     private readonly options: ReceiverOptions,
     private readonly main: Link<MainSide>,
     private readonly clock: Clock,
+    /** Only for a thread of its own. */
+    private readonly naps?: Naps,
   ) {
     const { durable, idleDeadlineMs, largestSegmentBytes = Number.POSITIVE_INFINITY } = options;
     const news = new NewsQueue({ state: () => this.state(), send: (all) => this.sendNews(all), lingers: durable });
@@ -165,6 +168,7 @@ export class Receiver {
   }
 
   assign(sessionId: number, wanted: Wanted): void {
+    this.naps?.stayAwake();
     this.sessions.get(sessionId)?.ask({ ...wanted, collectorNowMs: this.clock.nowMs() });
   }
 
@@ -265,6 +269,8 @@ export class Receiver {
   private receive(session: Session, request: ConnectRequest): void {
     const { item, status, inventory, dictionary, revision, handledRevision } = request;
     this.news.noteHeard(session.nodeId);
+    if (item?.lane === 'samples' && !item.backlog) this.naps?.plan(() => this.commits.dueMs);
+    else this.naps?.stayAwake();
     if (handledRevision) session.noteAnswer(handledRevision);
     if (dictionary && this.intake.isKnown(session.nodeId, dictionary)) return;
     if (inventory) this.news.add(session.id, { kind: 'inventory', inventory });
@@ -298,6 +304,7 @@ export class Receiver {
   }
 
   private onMain(call: Call, work: () => Promise<void>): void {
+    this.naps?.stayAwake();
     const start = (): void => {
       this.waitingCalls.delete(start);
       this.callsOnMain++;

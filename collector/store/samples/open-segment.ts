@@ -7,8 +7,6 @@ const EPOCHS_PER_NODE = 128;
 
 /** Which blocks have been taken, in memory. A block's own row is its durable receipt; this sums them up. */
 export class BlockReceipts {
-  /** The nodes whose receipts differ from the summary in the current segment. */
-  readonly unsaved = new Set<string>();
   /** Least recently used first. */
   private readonly nodes = new Map<string, [epoch: number, ranges: Ranges][]>();
 
@@ -26,7 +24,6 @@ export class BlockReceipts {
       if (epochs.length > EPOCHS_PER_NODE) epochs.shift();
     }
     epochs.at(-1)?.[1].add(first, last);
-    this.unsaved.add(nodeId);
   }
 
   nodeIds(): Iterable<string> {
@@ -57,13 +54,17 @@ export interface IncomingBlock {
 const PAGE_BYTES = 16_384;
 const BLOCKS_PER_RUN = 16;
 const MIN_BATCH = 4096;
+/** Indexing a large fleet at once would hold up an acknowledgement. */
+const RUNS_PER_COMMIT = 1024;
 
 /** The segment that blocks are appended to. */
 export class OpenSegment {
   readonly database: Database;
   readonly openedAtMs: number;
   lastId = 0;
-  readonly unindexed = new Map<string, Run>();
+  /** The blocks after the last batch, or after the one that is being written. */
+  unindexed = new Map<string, Run>();
+  private batch?: { lastId: number; unwritten: [nodeId: string, run: Run][] };
   indexedThroughId = 0;
 
   /** A new file starts with the receipts so far. An old one adds its own to them. */
@@ -100,7 +101,8 @@ export class OpenSegment {
   }
 
   get isDueForIndexing(): boolean {
-    return this.lastId - this.indexedThroughId >= Math.max(MIN_BATCH, BLOCKS_PER_RUN * this.unindexed.size);
+    const dueBlocks = Math.max(MIN_BATCH, BLOCKS_PER_RUN * this.unindexed.size);
+    return this.batch !== undefined || this.lastId - this.indexedThroughId >= dueBlocks;
   }
 
   /** One commit. Nothing in memory changes unless it succeeds. */
@@ -114,23 +116,38 @@ export class OpenSegment {
     for (const block of blocks) this.note(this.lastId + 1, block);
   }
 
-  /** Indexes the blocks since the last batch, and sums up their receipts. */
+  /** Indexes all blocks so far. */
   index(nowMs: number): void {
-    if (this.lastId === this.indexedThroughId) return;
-    const insert = this.database.statement('INSERT INTO runs VALUES (?, ?, ?, ?, ?)');
-    const nodeIds = [...this.unindexed.keys()].sort();
+    while (this.indexedThroughId < this.lastId) this.indexSome(nowMs, Number.POSITIVE_INFINITY);
+  }
+
+  /**
+   * Writes more of a batch, with its nodes' receipts, and gives whether it is whole. Readers see none of its runs until
+   * its own row comes with the last of them.
+   */
+  indexSome(nowMs: number, limit = RUNS_PER_COMMIT): boolean {
+    if (this.lastId === this.indexedThroughId) return true;
+    if (!this.batch) {
+      this.batch = {
+        lastId: this.lastId,
+        unwritten: [...this.unindexed].sort(([left], [right]) => (left < right ? -1 : 1)),
+      };
+      this.unindexed = new Map();
+    }
+    const { lastId, unwritten } = this.batch;
+    const runs = unwritten.slice(0, limit);
+    const isWhole = runs.length === unwritten.length;
+    // A crash may have left some runs of a batch with the same last block.
+    const insert = this.database.statement('REPLACE INTO runs VALUES (?, ?, ?, ?, ?)');
     this.database.transaction(() => {
-      for (const nodeId of nodeIds) {
-        const { fromMs, toMs, ids } = this.unindexed.get(nodeId) as Run;
-        insert.run(this.lastId, nodeId, fromMs, toMs, JSON.stringify(ids));
-      }
+      for (const [nodeId, { fromMs, toMs, ids }] of runs) insert.run(lastId, nodeId, fromMs, toMs, JSON.stringify(ids));
+      this.saveReceipts(runs.map(([nodeId]) => nodeId));
       const sql = 'INSERT INTO batches SELECT batch, min(from_ms), max(to_ms), ? FROM runs WHERE batch = ?';
-      this.database.run(sql, nowMs, this.lastId);
-      this.saveReceipts(this.receipts.unsaved);
+      if (isWhole) this.database.run(sql, nowMs, lastId);
     })();
-    this.receipts.unsaved.clear();
-    this.unindexed.clear();
-    this.indexedThroughId = this.lastId;
+    unwritten.splice(0, limit);
+    if (isWhole) [this.batch, this.indexedThroughId] = [undefined, lastId];
+    return isWhole;
   }
 
   saveReceipts(nodeIds: Iterable<string>): void {

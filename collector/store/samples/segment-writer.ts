@@ -86,8 +86,9 @@ export class SegmentWriter {
     const nowMs = this.options.clock.nowMs();
     const ageMs = Math.abs(nowMs - open.openedAtMs);
     const dueBytes = ageMs >= 24 * HOUR_MS ? 0 : ageMs >= HOUR_MS ? SMALL_SEGMENT_BYTES : this.largestBytes;
-    if (!open.isEmpty && open.bytes >= Math.min(dueBytes, this.largestBytes)) this.rotate(this.openNumber + 1);
-    else if (open.isDueForIndexing) open.index(nowMs);
+    const isDue = !open.isEmpty && open.bytes >= Math.min(dueBytes, this.largestBytes);
+    // Most is indexed a little at each call, so that closing has only the latest blocks left to do.
+    if ((isDue || open.isDueForIndexing) && open.indexSome(nowMs) && isDue) this.rotate(this.openNumber + 1);
   }
 
   close(): void {

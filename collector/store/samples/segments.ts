@@ -24,6 +24,7 @@ export interface BlockPosition {
 }
 
 const BLOCKS_READ_AT_ONCE = 256;
+const MAX_RECENT = 2048;
 
 /**
  * Reads the files of raw blocks: one that is open, and the closed ones before it, which never change. Ingest writes
@@ -39,6 +40,9 @@ export class Segments {
   private indexedThroughId: number;
   /** Each node's blocks that the open segment's index may lack. */
   private readonly unindexed: Map<string, Run>;
+
+  /** The blocks that were followed last, which the monitor asks for next. */
+  private recent: BlockRow[] = [];
 
   /** Before ingest starts. */
   constructor(private readonly options: SegmentWriterOptions) {
@@ -64,16 +68,17 @@ export class Segments {
 
   /** Moves the end to where the writer is, and gives each block on the way. */
   *follow({ segment, block, indexedBlock }: SegmentsProgress): Generator<BlockRow> {
+    this.recent = [];
     while (this.openNumber < segment) {
       yield* this.readThrough(Number.POSITIVE_INFINITY);
       const [earlier, next] = [this.open, this.openFile(this.openNumber + 1)];
       this.noteClosed(this.openNumber++);
       [this.open, this.lastId, this.indexedThroughId] = [next, 0, 0];
       this.unindexed.clear();
+      this.recent = [];
       earlier.close();
     }
-    if (indexedBlock > this.indexedThroughId) this.unindexed.clear();
-    this.indexedThroughId = indexedBlock;
+    if (indexedBlock > this.indexedThroughId) this.noteIndexed(indexedBlock);
     yield* this.readThrough(block);
     this.lastId = block;
   }
@@ -92,9 +97,11 @@ export class Segments {
 
   /** Undefined where the segment is gone. */
   blocksAfter({ segment, block }: BlockPosition, limit: number): BlockRow[] | undefined {
-    if (segment === this.openNumber)
-      return blocksAfter(this.open, block, Math.max(0, Math.min(limit, this.lastId - block)));
-    return this.closed.has(segment) ? this.readClosed(segment, (file) => blocksAfter(file, block, limit)) : undefined;
+    if (segment !== this.openNumber)
+      return this.closed.has(segment) ? this.readClosed(segment, (file) => blocksAfter(file, block, limit)) : undefined;
+    const place = block + 1 - (this.recent[0]?.id ?? 0);
+    if (this.recent[place]) return this.recent.slice(place, place + limit);
+    return blocksAfter(this.open, block, Math.max(0, Math.min(limit, this.lastId - block)));
   }
 
   remove(number: number): void {
@@ -106,12 +113,21 @@ export class Segments {
     this.open.close();
   }
 
+  private noteIndexed(throughId: number): void {
+    this.indexedThroughId = throughId;
+    for (const [nodeId, run] of this.unindexed) {
+      run.ids = run.ids.filter((id) => id > throughId);
+      if (run.ids.length === 0) this.unindexed.delete(nodeId);
+    }
+  }
+
   private *readThrough(id: number): Generator<BlockRow> {
     while (this.lastId < id) {
       const rows = this.readNext(Math.min(BLOCKS_READ_AT_ONCE, id - this.lastId));
       if (rows.length === 0) return;
       for (const row of rows) {
         this.lastId = row.id;
+        if (this.recent.length < MAX_RECENT) this.recent.push(row);
         yield row;
       }
     }

@@ -1,10 +1,11 @@
 import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
 import { readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import { lockFolder, openDatabase } from '../../../collector/store/database.js';
 import { largestSegmentBytes, Retention, retentionSettings } from '../../../collector/store/samples/retention.js';
-import { allTime, segmentMigrations } from '../../../collector/store/samples/segment.js';
+import { allTime, readSegment, segmentMigrations } from '../../../collector/store/samples/segment.js';
 import { encodeBlock } from '../../../shared/codec/block.js';
 import { decodeDictionary, encodeDictionary } from '../../../shared/codec/dictionary.js';
 import { systemClock } from '../../../shared/time/clock.js';
@@ -133,6 +134,28 @@ test('receipts outlive a crash in the middle of starting a segment', (t) => {
   const second = openSamples(t, first.dataDir);
   assert.equal(second.addDay(0), 360, 'all are repeats');
   assert.deepEqual(second.rawDays(), [0]);
+});
+
+test("a large fleet's blocks are all found while their index is half written, after a crash then, and once it is whole", (t) => {
+  const first = openSamples(t);
+  const nodeIds = Array.from({ length: 2100 }, (_, n) => `node-${n}`);
+  const roundOf = (n) => {
+    const body = encodeBlock(blockOf(n), dictionary);
+    return nodeIds.map((nodeId) => ({ nodeId, epoch: 1, sequence: n + 1, backlog: false, body }));
+  };
+  const counts = ({ samples: { segments } }) => [
+    ...new Set(nodeIds.map((nodeId) => segments.blocksOf(1, nodeId, allTime).length)),
+  ];
+  for (let n = 0; n < 17; n++) first.ingest.append(roundOf(n));
+  const rowsIn = (table) =>
+    readSegment(first.samples.segments.files.pathOf(1), (file) => file.all(`SELECT 1 FROM ${table}`).length);
+  assert.deepEqual([rowsIn('runs'), rowsIn('batches'), counts(first)], [1024, 0, [17]]);
+  const copy = temporaryFolder();
+  execFileSync('cp', ['-r', `${first.dataDir}/.`, copy]);
+  const crashed = openSamples(t, copy);
+  assert.deepEqual([crashed.ingest.append(roundOf(16)), counts(crashed)], [2100, [17]]);
+  for (const n of [17, 18]) first.ingest.append(roundOf(n));
+  assert.deepEqual([rowsIn('runs'), rowsIn('batches'), counts(first)], [2100, 1, [19]]);
 });
 
 test('a damaged segment is set aside, and its blocks no longer count as held', (t) => {

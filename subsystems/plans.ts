@@ -18,10 +18,7 @@ const fresh = (...ids: string[]): Entry[] => ids.map((check) => ({ check, retest
 /** These checks read the errors that the burn provoked, so they come last and need the burn. */
 const afterLoad = (...ids: string[]): Entry[] =>
   ids.map((check) => ({ check, retest: 'always', needs: ['burn.sustained'] }));
-/**
- * Lists what cannot be read, instead of ending incomplete. It is for plans that must work without root, or in a
- * container.
- */
+/** For plans that must work without root or in a container: what cannot be read is listed, and does not stop a pass. */
 const listingUnseen = (...entries: Entry[]): Entry[] =>
   entries.map((entry) => ({ ...entry, parameters: { ...entry.parameters, unseen: 'listed' } }));
 /** Like `listingUnseen`, but judged by the collector, so that it also holds for an agent that lacks the check or its parameters. */

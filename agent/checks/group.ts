@@ -40,10 +40,7 @@ export async function gather<Payload extends Json>(
   return undefined;
 }
 
-/**
- * Runs `measure` on the first member alone, and gives its outcome to all. Where that one has left, the step is cut
- * short.
- */
+/** Runs `measure` on the first member, and gives its outcome to all. If that member has left, the step is cut short. */
 export async function runOnLeader<Outcome extends object>(
   context: CheckContext<unknown>,
   measure: () => Promise<Outcome>,

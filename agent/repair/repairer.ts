@@ -20,10 +20,7 @@ const REPAIR_KEY = 'repair';
 /** Captures are spaced out, because one fault often opens several findings, minutes apart. */
 const BETWEEN_CAPTURES_MS = 10 * MINUTE_MS;
 const COMMAND_DEADLINE_MS = 5 * MINUTE_MS;
-/**
- * The driver refuses a reset while another program, such as a health check, is reading the GPUs. That passes in
- * seconds.
- */
+/** The driver refuses a reset while another program, such as a health check, is briefly reading the GPUs. */
 const IN_USE = /in use by another/i;
 const RESET_TRIES = 3;
 const RESET_RETRY_MS = 20_000;

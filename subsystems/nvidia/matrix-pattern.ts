@@ -18,10 +18,7 @@ export interface StoredMatrix {
 }
 
 export interface MatrixPattern {
-  /**
-   * The lower of a GPU's row and column, as a share of the node's best pairs. Empty if half of the GPUs or more are
-   * slow.
-   */
+  /** The lower of a GPU's row and column, as a share of the best pairs. Empty if half or more of the GPUs are slow. */
   shares: Map<string, number>;
   slowGpus: string[];
   unexplainedSlowPairs: number;

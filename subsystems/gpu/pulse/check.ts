@@ -12,10 +12,7 @@ import { pulseMetrics } from './metrics.js';
 /** Nodes whose rack is not known are pulsed this many at a time. */
 const NODES_OF_A_RACK = 8;
 
-/**
- * This many turns share one step, so that PyTorch starts once for all of them. More would tie too many nodes to one
- * timetable.
- */
+/** Turns share a step so that PyTorch starts once for them all. More would tie too many nodes to one timetable. */
 const TURNS_A_STEP = 8;
 
 const parameters = z.strictObject({

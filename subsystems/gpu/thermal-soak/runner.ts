@@ -86,10 +86,7 @@ function reportSensors(report: ResultBuilder, segments: BurnSegment[]): void {
   }
 }
 
-/**
- * A liquid-cooled tray has no fan or supply of its own, so missing ones are only listed. The BMC's alarms cover every
- * sensor.
- */
+/** Missing sensors are only listed, since a liquid-cooled tray has no fan or power supply of its own. */
 function listUnreadSensors(report: ResultBuilder, segments: BurnSegment[]): void {
   const read = segments.flatMap(({ sensors }) => sensors.map(({ metric }) => metric));
   const unread = ['inlet', 'fan', 'power_supply'].filter((part) => !read.some((metric) => metric.startsWith(part)));

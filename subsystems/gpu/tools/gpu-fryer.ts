@@ -90,10 +90,7 @@ class GpuFryerReader {
     } else if (message) this.readText(`Error: ${message}`);
   }
 
-  /**
-   * The run that a line belongs to. A new one begins if `startsAnew` rules out the present one, or an excerpt has none
-   * yet.
-   */
+  /** The run that a line belongs to. A new one begins if there is none yet, or `startsAnew` rules out the last. */
   private current(startsAnew?: (run: Run) => boolean): Run {
     if (this.run && !startsAnew?.(this.run)) return this.run;
     if (this.run) this.endRun(this.run);

@@ -63,10 +63,7 @@ function entryPoint(args: string[]): string[] {
   return [`${programsFolder}/main.py`, ...args];
 }
 
-/**
- * Runs Python in the site's container, if there is one. Runtimes do not pass the environment on, so `env` sets it
- * inside.
- */
+/** Runs Python in the site's container, if there is one. No runtime passes the environment on, so `env` sets it. */
 function pythonCommand({ settings }: Pick<NodeContext, 'settings'>, call: PythonCall): Command {
   const { python, container, image } = settings.workloads;
   const env = { PYTHONDONTWRITEBYTECODE: '1', ...call.env };

@@ -21,10 +21,7 @@ const FULL_BOARDS: Record<string, number> = {
   gb300: 4,
 };
 
-/**
- * The number of GPUs that a model's floors are for. A smaller board may be wired differently, and reach a third of the
- * rate.
- */
+/** The number of GPUs that a model's floors are for. A smaller board may be wired otherwise, and be far slower. */
 export function fullBoardOf(model = ''): number | undefined {
   return FULL_BOARDS[model];
 }

@@ -21,10 +21,7 @@ async function wiringOf({ gpus, host }: CheckContext<unknown>): Promise<'switch'
   return (await nvidiaPciDevices(host.files))?.switches.length ? 'switch' : 'direct';
 }
 
-/**
- * A guest cannot see its board's NVSwitches. A pair that is faster than a third of a GPU's links proves that there are
- * some.
- */
+/** A guest cannot see NVSwitches, but a pair that is faster than a third of a GPU's links proves that there are some. */
 function outrunsDirectWiring(gpus: GpuInfo[], pairs: PairRate[]): boolean {
   const nvlink = gpuSpecOf(gpus[0]?.pciDeviceId ?? '')?.nvlink;
   const ceiling = nvlink ? (nvlink.links / 3) * nvlink.linkBytesPerSecond : Infinity;

@@ -35,10 +35,7 @@ const SETUP_ERROR_IDS = new Set([
   18, 21, 22, 23, 24, 25, 26, 27, 28, 29, 32, 37, 44, 47, 48, 49, 53, 55, 56, 60, 61, 67, 68, 72, 73, 74, 77, 78, 82,
   89, 90, 91, 92, 93, 94, 96, 97, 108, 117, 122, 124, 130,
 ]);
-/**
- * DCGM 4.4.2 and 4.5.0 fail the nvbandwidth test if the test before it still shows as load. 4.4.2 misspells the
- * message.
- */
+/** DCGM 4.4.2 and 4.5.0 fail the nvbandwidth test if the last test still shows as load. 4.4.2 misspells the message. */
 export const STILL_BUSY = /memory copy utili[a-z]{0,3}zation for the GPU/i;
 const SETUP_TESTS =
   /^(?:denylist|blacklist|nvml_library|cuda_\w+_librar\w+|permissions_and_os_blocks|persistence_mode|environment_variables|graphics_processes)$/;

@@ -33,10 +33,7 @@ function matrixOf([title, direction, peerAccess, quantity, access = 'Writes']: R
   };
 }
 
-/**
- * The labels of a pair. Unless the board connects all its GPUs alike, a `pair` label keeps different pairs from being
- * compared.
- */
+/** Unless the board connects all its GPUs alike, a `pair` label keeps different pairs from being compared. */
 export function pairLabels(source: string, target: string, model?: string): Record<string, string> {
   const { nvlink } = gpuSpecOfAny({ name: model }) ?? {};
   return { source, target, ...(nvlink?.bridged !== false && { pair: `GPU ${source} → GPU ${target}` }) };

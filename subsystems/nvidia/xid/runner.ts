@@ -11,10 +11,7 @@ import { readingsOf, reportIncrease } from '../../gpu/readings.js';
 import { earlierErrors } from '../earlier-errors.js';
 import { gpuXid } from './check.js';
 
-/**
- * Counts PCIe replays again, because a link that is marginal only when hot has them in the burn, long after gpu.pcie
- * ran.
- */
+/** A link that is marginal only when hot has replays during the burn, long after gpu.pcie has counted them. */
 async function reportReplays(context: CheckContext<Unseen>): Promise<void> {
   const { report, wave, gpus } = context;
   const counters = await wave.counters();

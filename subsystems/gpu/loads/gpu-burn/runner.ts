@@ -13,10 +13,7 @@ const WATCH_MS = 30_000;
 const KEPT_OUTPUT_BYTES = 256 * 1024;
 /** With a dead worker, gpu-burn spins on its closed pipe and floods its output. */
 const AFTER_DEATH_MS = 5000;
-/**
- * The burn goes on this long after a wrong result: enough to catch a second bad GPU, without waiting two days to
- * report.
- */
+/** The burn goes on this long after a wrong result, to catch a second bad GPU without delaying the report for days. */
 const AFTER_WRONG_RESULT_MS = 600_000;
 
 /** Distributions package it as gpu-burn. */

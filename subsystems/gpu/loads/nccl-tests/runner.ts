@@ -92,10 +92,7 @@ function reportNvls(context: Context, log: string): Labels | undefined {
   return isOn ? undefined : WITHOUT_NVLS;
 }
 
-/**
- * Records the all-reduce rate by message size. No rule judges those rates, so a run is returned only if it shows a
- * fault.
- */
+/** Records the all-reduce rate by message size, which no rule judges. It returns a run only if that shows a fault. */
 async function sweepSizes(context: Context): Promise<CollectiveRun[]> {
   const [operation, options] = ['all-reduce' as const, optionsOf(context)];
   const outcome = await context.run(ncclSweepCommand(operation, options), { deadlineMs: START_UP_MS + REPEAT_MS });

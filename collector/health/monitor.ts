@@ -408,8 +408,10 @@ export class Monitor {
       nodes: () => {
         // Reading a fleet from Prometheus must not drain it as new. A node that the site expects was new before.
         const expected = new Set(settings.drain.newNodes ? store.site.list().map(({ name }) => name) : []);
+        // No agent can say that such a node had a fault, so its drain stays until its readings have been judged again.
+        const lost = this.uses.prometheus?.isRereading && { unsettled: {} };
         return fleet.list().map(({ id, name }) => {
-          const record = this.records.of(id);
+          const record = lost && fleet.isAgentless(id) ? { ...this.records.of(id), ...lost } : this.records.of(id);
           return {
             name,
             record: fleet.isAgentless(id) && !expected.has(name) ? { ...record, admitted: true } : record,

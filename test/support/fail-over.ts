@@ -4,9 +4,9 @@ import { snapshot } from '../../collector/store/backup.js';
 import { promote } from '../../collector/store/promotion.js';
 import { temporaryFolder } from './environment.js';
 
-/** Copies a simulated fleet's main database, as a replica that lags from now on. */
+/** Copies the main database of a fleet's collector, as a replica that lags from now on. */
 export async function takeReplica(fleet) {
-  const release = fleet.clock.hold();
+  const release = fleet.collector.clock.hold();
   const replica = join(temporaryFolder(), 'replica.db');
   await snapshot(join(fleet.collector.settings.dataDir, 'airworthy.db'), replica).finally(release);
   return replica;

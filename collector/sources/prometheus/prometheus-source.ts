@@ -70,6 +70,12 @@ export class PrometheusSource implements Source {
     return this.hasPolled && !this.failure;
   }
 
+  /** The store went back to a replica or a backup, and the time that it lost has yet to be read again. */
+  get isRereading(): boolean {
+    const { cursors, succession } = this.uses.store;
+    return (cursors.get<Cursor>(CURSOR)?.readThroughMs ?? 0) < (succession.get('rollback')?.atMs ?? 0);
+  }
+
   start(monitor: HistoryTaker): void {
     this.running = this.run(monitor);
   }

@@ -11,6 +11,7 @@ import { systemClock } from '../../../shared/time/clock.js';
 import { airworthy } from '../../support/cli.js';
 import { eventually, temporaryFolder } from '../../support/environment.js';
 import { msAt, serveExportedFleet, uuidOf } from '../../support/exported-fleet.js';
+import { promoteFrom, takeReplica } from '../../support/fail-over.js';
 import { startKubernetes } from '../../support/kubernetes.js';
 import { inventoryOf, makeUplink, recordingLogger } from '../../support/transport.js';
 
@@ -213,4 +214,32 @@ test('from VictoriaMetrics, only the node at fault is cordoned, until it is rele
   assert.equal(await eventually('a cordon', cordoned), 'held');
   await site.cli('nodes', 'held', '--release', '--by', 'Ops', '--reason', 'GPU replaced');
   await eventually('the release', async () => (await cordoned()) === '');
+});
+
+test('a promoted standby keeps the cordon of a node whose fault it has yet to read again', async (context) => {
+  const [{ origin }, { kubectl, url, caFile, tokenFile, close }] = await Promise.all([
+    serveExportedFleet(context, 'prometheus', 110, { late: nodes.late }),
+    startKubernetes(),
+  ]);
+  context.after(close);
+  await kubectl(['create', '-f', '-'], JSON.stringify({ apiVersion: 'v1', kind: 'Node', metadata: { name: 'late' } }));
+  const drain = { scheduler: 'kubernetes', maxShare: 1, kubernetes: { url, caFile, tokenFile } };
+  const site = await startSite(context, { sources: { prometheus: { url: origin } }, drain });
+  const isCordoned = async () => JSON.parse(await kubectl(['get', 'node', 'late', '--output=json'])).spec.unschedulable;
+  await site.reaches(90);
+  const replica = await takeReplica(site);
+  await site.reaches(100);
+  await eventually('a cordon', isCordoned);
+  await site.stop();
+  await promoteFrom(replica, site.collector.settings.dataDir);
+  // With its clock held before the fault, it cannot have read that yet.
+  site.minute = 90;
+  await site.start();
+  await eventually(
+    'the drain to be kept',
+    () => site.collector.monitor.view().drain.nodes[0]?.state === 'drained',
+    20_000,
+  );
+  assert.equal(site.collector.monitor.isQuarantined(site.idOf('late')), false);
+  assert.equal(await isCordoned(), true);
 });

@@ -14,7 +14,7 @@ import { inTurns } from '../in-turns.js';
 import type { Role } from '../role.js';
 import type { Store } from '../store/store.js';
 import type { PendingVerdicts } from '../store/verdict-store.js';
-import { loadState } from './load-wave.js';
+import { loadState, refreshState } from './load-wave.js';
 import { packEarlierRechecks } from './pack-rechecks.js';
 
 /** A wave's findings, with the nodes that were judged. After a waiver, these are only the nodes that it names. */
@@ -40,13 +40,13 @@ interface Dependencies {
 type Judged = { state: WaveState; judged: JudgedWave & { ungrouped: PlacedFinding[] } };
 
 /** A node's baselines and certificate take a few milliseconds to store. */
-const MAX_NODES_AT_ONCE = 16;
+const MAX_NODES_IN_ONE_COMMIT = 16;
 const COMMIT_MS = 80;
 const RETRY_MS = 30_000;
 
 /**
- * Judges waves and stores what follows. A large one is stored a few nodes at a time, each whole, so that ingest goes
- * on; a note in the store has the next collector finish it.
+ * Judges waves and stores what follows. A large one is stored a few nodes at a time, so that other work goes on.
+ * It is marked as pending in the store, so that a restarted collector finishes it.
  */
 export class VerdictWriter {
   private readonly underWay = new Map<string, Promise<void>>();
@@ -58,7 +58,7 @@ export class VerdictWriter {
   /** Emits `concluded` when all is stored, which for a small wave is before it returns. */
   begin(pending: PendingVerdicts, state?: WaveState): void {
     const { store, events } = this.uses;
-    if (pending.wave.nodeCount > MAX_NODES_AT_ONCE || this.uses.role.whyInactive) {
+    if (pending.wave.nodeCount > MAX_NODES_IN_ONE_COMMIT || this.uses.role.whyInactive) {
       store.verdicts.setPending(pending.wave.id, pending);
       this.proceed(pending.wave.id, state);
       return;
@@ -68,7 +68,7 @@ export class VerdictWriter {
     events.emit('concluded', pending.wave, result);
   }
 
-  /** Takes up what an earlier collector, or a failed attempt, left. */
+  /** Finishes the waves that an earlier collector, or a failed attempt, left pending. */
   resume(): void {
     for (const { wave } of this.uses.store.verdicts.pending()) this.proceed(wave.id);
   }
@@ -77,7 +77,7 @@ export class VerdictWriter {
     return this.uses.store.verdicts.pendingOf(waveId) !== undefined;
   }
 
-  /** For what needs all of a wave's verdicts, or would change them. */
+  /** Throws unless all of the wave's verdicts are stored. Call it before anything that reads or changes them. */
   requireSettled({ id, number }: WaveRecord): void {
     this.uses.role.requireActive();
     if (this.isPending(id))
@@ -136,9 +136,12 @@ export class VerdictWriter {
   }
 
   /** A waiver has only its own nodes judged again. */
-  private *judge({ wave, waivedIds }: PendingVerdicts, live?: WaveState): Sliced<Judged> {
+  private *judge({ wave, waivedIds }: PendingVerdicts, known?: WaveState): Sliced<Judged> {
     const { store } = this.uses;
-    const state = live ? { ...live, waivers: store.waves.waivers(wave.id) } : yield* loadState(store, wave);
+    let state: WaveState;
+    if (!known) state = yield* loadState(store, wave);
+    else if (waivedIds) state = yield* refreshState(store, wave, known);
+    else state = { ...known, waivers: store.waves.waivers(wave.id) };
     const settled = store.verdicts.byNode(wave.id);
     for (const id of waivedIds ?? []) settled.delete(id);
     return { state, judged: yield* judgeWaveSliced(state, settled) };

@@ -36,6 +36,7 @@ export interface NewWave extends Pick<WaveRecord, 'purpose' | 'simulated' | 'ret
 export interface ActiveWave {
   record: WaveRecord;
   definition: WaveDefinition;
+  pool: ResultPool;
   /** Absent while it is queued, and while its verdicts are stored. */
   run?: WaveRun;
   /** What its run had gathered, while its verdicts are stored. */
@@ -60,7 +61,6 @@ export class WaveQueue {
   private readonly waves = new Map<string, ActiveWave>();
   private readonly holders = new Map<string, ActiveWave>();
   private readonly conditions: ((wave: ActiveWave) => boolean)[] = [];
-  private readonly pools = new WeakMap<WaveRun, ResultPool>();
   private readonly startedAtMs: number;
   private readonly nodeIndexes = new WeakMap<WaveDefinition, Map<string, Participant>>();
   private readonly stopping = new AbortController();
@@ -72,9 +72,7 @@ export class WaveQueue {
     this.addCondition(() => !role.whyInactive);
     events.on('presence', (id, isConnected) => this.tell(id, (run) => run.onPresence(id, isConnected)));
     events.on('status', (id, status) => this.tell(id, (run) => run.onStatus(id, status)));
-    events.on('result', (result) =>
-      this.tell(result.nodeId, (run) => run.onResult(this.pools.get(run)?.share(result) ?? result)),
-    );
+    events.on('result', (result) => this.tell(result.nodeId, (run, { pool }) => run.onResult(pool.share(result))));
     events.on('events', (id, added) => {
       this.noteEvents(id, added);
       this.stopRackLoad(added.filter(isHazard));
@@ -87,7 +85,7 @@ export class WaveQueue {
   resume(): void {
     const { store } = this.uses;
     for (const record of store.waves.unfinished())
-      this.waves.set(record.id, { record, definition: store.waves.definition(record.id) });
+      this.waves.set(record.id, { record, definition: store.waves.definition(record.id), pool: new ResultPool() });
     this.startWhatCan();
   }
 
@@ -120,7 +118,7 @@ export class WaveQueue {
       for (const [nodeId, own] of waivers) for (const waiver of own) store.waves.addWaiver(added.id, nodeId, waiver);
       return added;
     });
-    const active = { record, definition };
+    const active = { record, definition, pool: new ResultPool() };
     this.waves.set(record.id, active);
     events.emit('wave', record);
     this.startWhatCan();
@@ -165,12 +163,11 @@ export class WaveQueue {
     }
     for (const { id } of wave.definition.nodes) this.holders.set(id, wave);
     if (verdictWriter.isPending(waveId)) return;
-    const pool = new ResultPool();
     const { signal } = this.stopping;
     const hazards = hazardsSince(store.events, wave.record.startedAtMs ?? clock.nowMs());
     wave.run = new WaveRun(
       {
-        ...atOnce(loadState(store, wave.record, wave.definition, pool)),
+        ...atOnce(loadState(store, wave.record, wave.definition, wave.pool)),
         loadStops: loadStops(fleet, wave.definition.nodes, hazards),
         rollbackMark: store.succession.rollbackMarkOf(wave.record),
       },
@@ -191,7 +188,6 @@ export class WaveQueue {
         onError: (error) => this.restartLater(wave, error),
       },
     );
-    this.pools.set(wave.run, pool);
     events.emit('wave', wave.record);
     wave.run.start();
     for (const { id } of wave.definition.nodes) {
@@ -259,10 +255,10 @@ export class WaveQueue {
       if (fleet.wantedOf(id).waveId !== undefined) fleet.assign(id, { waveId: undefined, step: undefined });
   }
 
-  private tell(nodeId: string, news: (run: WaveRun) => void): void {
+  private tell(nodeId: string, news: (run: WaveRun, wave: ActiveWave) => void): void {
     const wave = this.holders.get(nodeId);
     const run = wave?.run;
-    if (wave && run) this.guarded(wave, () => news(run));
+    if (wave && run) this.guarded(wave, () => news(run, wave));
   }
 
   private guarded(wave: ActiveWave, work: () => void): void {
@@ -273,7 +269,7 @@ export class WaveQueue {
     }
   }
 
-  /** A full disk, say, may have left the run half way through a change. The store is whole, so it starts anew from there. */
+  /** An error, such as a full disk, may have left the run half changed, so it is rebuilt from the store. */
   private restartLater(wave: ActiveWave, error: unknown): void {
     const { clock, logger } = this.uses;
     logger.error({ wave: wave.record.id, err: error }, 'the wave could not go on; it will be taken up again');
@@ -286,9 +282,16 @@ export class WaveQueue {
 
   private noteEvents(nodeId: string, added: NodeEvent[]): void {
     const state = this.holders.get(nodeId)?.run?.state;
-    const own = added.filter(({ waveId }) => waveId === state?.id);
-    if (added.some(({ details }) => details?.bootId)) this.reloadEvents(nodeId);
-    else if (state && own.length > 0) state.events.set(nodeId, (state.events.get(nodeId) ?? []).concat(own));
+    if (!state) return;
+    if (added.some(({ details }) => details?.bootId)) {
+      this.reloadEvents(nodeId);
+      return;
+    }
+    const own = added.filter(({ waveId }) => waveId === state.id);
+    if (own.length === 0) return;
+    // Many records are committed before the first is announced, so a reload may have read these already.
+    const known = state.events.get(nodeId) ?? [];
+    if (!known.some(({ id }) => id === own[0]?.id)) state.events.set(nodeId, known.concat(own));
   }
 
   private stopRackLoad(hazards: StoredEvent[]): void {

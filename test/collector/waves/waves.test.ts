@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { retestRequestSchema, waveRequestSchema } from '../../../shared/api/requests.js';
+import { gpuSubject } from '../../../shared/model/subject.js';
 import { burnOf, isLoaded, pass, planOf, runWave, until, verdictsOf, withFleet } from '../../support/sim-fleet.js';
 
 /** When each node first started the program, by the world's one true clock. */
@@ -181,4 +182,37 @@ test('two waves take turns at a disruptive check, so that they cannot take down 
     }
     assert.equal(spans.length, 2);
     assert.ok(spans[0].endedAtMs <= spans[1].startedAtMs);
+  }));
+
+test("a waiver sees a wave's event that came after its end, also where the wave is still in memory", () =>
+  withFleet({ nodeCount: 1 }, async (fleet) => {
+    const { store, waves, requests, fleet: nodes } = fleet.collector;
+    fleet.world.addFault('pcie-x8@sim-001/2');
+    const { id: waveId } = await runWave(fleet, { plan: planOf('gpu.pcie', 'gpu.xid') });
+    // Only a large wave is kept like this.
+    const { state } = waves.judged(store.waves.require(waveId));
+    waves.endedState = () => state;
+    const { id, inventory } = nodes.require('sim-001');
+    const atMs = fleet.clock.nowMs();
+    const subject = gpuSubject(inventory.gpus[0]);
+    store.events.add(id, [{ id: 'late', kind: 'xid', code: 79, subject, message: 'Xid 79', waveId, atMs }], atMs);
+    const [{ verdict }] = await requests.waive({ nodes: 'sim-001', check: 'gpu.pcie', by: 'QA', reason: 'x8' });
+    assert.equal(verdict, 'fail');
+  }));
+
+test('a running wave counts an event once, though it read it from the store before it was announced', () =>
+  withFleet({ nodeCount: 1 }, async (fleet) => {
+    const { store, events, queue, fleet: nodes } = fleet.collector;
+    const { id: waveId } = fleet.startWave({ plan: planOf('gpu.xid') });
+    const { id, inventory } = nodes.require('sim-001');
+    const atMs = fleet.clock.nowMs();
+    const common = { kind: 'xid', code: 63, subject: gpuSubject(inventory.gpus[0]), message: 'Xid 63', waveId, atMs };
+    const first = { ...common, id: 'first', details: { bootId: inventory.host.bootId } };
+    for (const event of store.events.add(id, [first, { ...common, id: 'second' }], atMs))
+      events.emit('events', id, [event]);
+    const known = queue.active(waveId).run.state.events.get(id);
+    assert.deepEqual(
+      known.map((event) => event.id),
+      ['first', 'second'],
+    );
   }));

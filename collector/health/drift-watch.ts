@@ -38,7 +38,7 @@ interface Dependencies {
   clock: Clock;
 }
 
-/** Only a finding asks for its names. */
+/** The node's name and the GPU's slot are looked up lazily, since only a finding needs them. */
 class FollowedTrend implements Followed {
   constructor(
     readonly history: RecheckRow,
@@ -167,6 +167,7 @@ export class DriftWatch {
     const keys = new Set<string>();
     for (const { finding, members, move } of found) {
       const part = finding.kind === 'drift' ? members[0] : undefined;
+      if (part && !this.isStillFollowed(part.history.trend)) continue;
       const key = part ? driftKey(part.history.trend) : `drift|${move?.change?.to}|${cohort}`;
       keys.add(key);
       tracker.report({
@@ -181,6 +182,14 @@ export class DriftWatch {
     }
     const ended = open.filter(({ key }) => !keys.has(key));
     tracker.resolve(ended, 'cleared', 'its latest rechecks no longer show it.');
+  }
+
+  /** A pass over a large fleet takes many turns, in which a baseline may be renewed or a GPU taken out. */
+  private isStillFollowed(trend: Trend): boolean {
+    const { cohort, baseline } = trend;
+    const trends = this.uses.store.measurements.trendsOfSubject(baseline.measurement.subject.id);
+    const present = trends.find((one) => one.cohort === cohort && isCurrent(one));
+    return present?.baseline.waveId === baseline.waveId && this.isSeated(trend);
   }
 
   private isSeated({ nodeId, baseline: { measurement } }: Trend): boolean {

@@ -169,8 +169,20 @@ test('a lasting loss is drift that a later burn-in does not hide; a loss of all 
   );
   assert.match(drift.message, /2\.\d% below its own baseline.*in one step/);
 
-  monitor().baselines.renew([nodeOf('sim-002')], 'test');
+  // The renewal comes after drift has read the old baseline's rechecks, and before it has judged them.
+  const { measurements } = fleet.collector.store;
+  const { readRechecks } = measurements;
+  measurements.readRechecks = (readers) => {
+    readRechecks.call(measurements, readers);
+    if (readers[0].trend.nodeId !== nodeOf('sim-002').id) return;
+    measurements.readRechecks = readRechecks;
+    monitor().baselines.renew([nodeOf('sim-002')], 'test');
+  };
   await days(3);
+  assert.deepEqual(
+    findings({ state: 'all' }).flatMap(({ kind, id }) => (kind === 'drift' ? id : [])),
+    [drift.id],
+  );
   assert.deepEqual(findings(), []);
   const kept = monitor().views.baselines({ nodeIds: [], part: 'sim-002/4', metric: drift.metric, earlier: true });
   assert.deepEqual(

@@ -16,7 +16,7 @@ function areTogether(left: PlacedFinding, right: PlacedFinding): boolean {
   return Math.abs((left.openedAtMs ?? 0) - (right.openedAtMs ?? 0)) <= TOGETHER_MS;
 }
 
-/** A wave shows only that its findings held during it. Of the others it is known when each began. */
+/** Whether it is known when the finding began. A wave shows only that it held at some time during the wave. */
 function hasOnset({ source = 'wave' }: PlacedFinding): boolean {
   return source !== 'wave';
 }
@@ -70,14 +70,14 @@ function explainsOnNode(cause: PlacedFinding, finding: PlacedFinding): boolean {
   return isFatalEvent && hasOnset(cause) && hasOnset(finding) && !standsOut(finding);
 }
 
-/** A rate over all of a node's GPUs, such as an NVLink collective's, is that of the slowest in the same family of checks. */
-function isSlowedBy(cause: Finding, { check, subject, metric = '' }: Finding): boolean {
-  const isOfFamily = cause.check.split('.')[0] === check.split('.')[0];
+/** A rate over all of a node's GPUs, such as an NVLink collective's, is held down by one bad GPU or link. */
+function isSlowedBy(cause: Finding, finding: Finding): boolean {
+  const { subject, metric = '' } = finding;
   const isNodesRate = subject.kind === 'node' && wordingOf(metric).unit === 'bytes_per_second';
-  return isOfFamily && isNodesRate && isGpuOrPair(cause.subject);
+  return isNodesRate && isGpuOrPair(cause.subject) && areOfOne('domain', cause, finding);
 }
 
-/** A part that differs from its peers, or from its own past, shares that with no other. */
+/** A part that differs from its peers, or from its own past, does not have a cause in common with other parts. */
 function standsOut({ kind }: Finding): boolean {
   return kind === 'peer' || kind === 'drift';
 }

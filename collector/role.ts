@@ -42,7 +42,7 @@ export class Role {
   /** Some work may have been put off since `onActive` was last called. */
   private isHoldingBack = false;
   private announced?: RoleView['state'];
-  /** Until then, what its store wants of nodes may be long out of date. */
+  /** Until it has, the assignments that follow from its store may be long out of date, so none is sent. */
   hasBeenActive = false;
 
   constructor(private readonly uses: Dependencies) {

@@ -59,7 +59,7 @@ function nameIsTaken({ name }: StoredNode): AirworthyError {
   return new AirworthyError('conflict', `the name "${name}" belongs to a node that is away: ${fixes}`);
 }
 
-/** An operator's name for a node holds until its agent gives another than it gave before. */
+/** A name that an operator gave a node holds until its agent reports a different name from before. */
 export function withOperatorsName(node: StoredNode | undefined, inventory: NodeInventory): NodeInventory {
   const isRenamed = node?.inventory.nameOnNode === inventory.name;
   return isRenamed ? { ...inventory, name: node.name, nameOnNode: inventory.name } : inventory;
@@ -89,7 +89,7 @@ export class Admission {
       [stores.nodes.named(inventory.name) ?? [], this.onHardwareOf(inventory)].flat(),
     );
     const nodeId = this.recognise(inventory, alive);
-    // From the time, so that it also rises in a collector restored from a backup.
+    // Taken from the clock, so that it also rises in a collector restored from a backup.
     const generation = Math.max(Date.now(), (stores.nodes.get(nodeId)?.generation ?? 0) + 1);
     const issued = await authority.issue(nodeId, generation, request, certificateLifetimeMs);
     if (this.recognise(inventory, alive) !== nodeId)
@@ -250,7 +250,7 @@ export class Admission {
     return this.options.clock.nowMs() - Math.max(lastSeenMs, this.startedAtMs);
   }
 
-  /** Other NICs alone may be a repair. With other GPUs too, or after a rival was seen, they are another machine. */
+  /** New NICs alone may be a repair. With new GPUs too, or after a rival was seen, it is another machine. */
   private isCopy(node: StoredNode, inventory: NodeInventory): boolean {
     const likeness = likenessOf(node, inventory);
     if (likeness !== 'other-parts') return likeness === 'other-board';

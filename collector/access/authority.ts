@@ -81,7 +81,7 @@ export class Authority extends EventEmitter<{ change: [] }> {
     return this.active.at(-1) as ActiveAuthority;
   }
 
-  /** The CA of those who cannot be told of a new one: HTTP clients, and agents of version 0.1.0. */
+  /** The CA for clients that cannot be told of a new one: HTTP clients, and agents of version 0.1.0. */
   get oldest(): ActiveAuthority {
     return this.active[0] as ActiveAuthority;
   }

@@ -103,17 +103,13 @@ export class Certificates {
     return { ...summary, certificate };
   }
 
-  /** For a failure outside a wave. Only another pass certifies the node again. */
-  supersede(nodeId: string, reason: string): void {
-    this.recordFailure(nodeId, reason);
-  }
-
   /** For a node whose earlier fault still stands: a pass that did not disprove it clears nothing. */
   withhold(nodeId: string, reason: string): void {
     for (const { id } of this.currentOf(nodeId)) this.stored.supersede(id, { atMs: this.uses.clock.nowMs(), reason });
   }
 
-  private recordFailure(nodeId: string, reason: string, wave?: WaveRecord): void {
+  /** Records a failure, in `wave` or outside any. Only another pass certifies the node again. */
+  supersede(nodeId: string, reason: string, wave?: WaveRecord): void {
     const failure = { atMs: this.uses.clock.nowMs(), reason };
     this.uses.store.transaction(() => {
       this.stored.addFailure(nodeId, failure, wave?.number);
@@ -128,7 +124,7 @@ export class Certificates {
     for (const judged of nodes) {
       const own = judged.findings.filter(isNodesFault);
       const checks = unique(own.map(({ check }) => check)).join(', ');
-      if (checks) this.recordFailure(judged.node.id, `it failed ${checks} in wave ${wave.number}`, wave);
+      if (checks) this.supersede(judged.node.id, `it failed ${checks} in wave ${wave.number}`, wave);
     }
   }
 

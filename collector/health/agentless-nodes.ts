@@ -12,9 +12,9 @@ import type { GpuSeats } from './gpu-seats.js';
 import type { NodeRecords } from './node-records.js';
 import type { TelemetryWatch } from './telemetry-watch.js';
 
-/** What was seen this shortly before a node's last reading is not over. A rule may report only every few minutes. */
+/** A condition seen this shortly before a node's last reading still lasts. A rule may report only every few minutes. */
 const LASTING_MS = 15 * MINUTE_MS;
-/** Nothing shows the cure of an error that was counted. It is taken as dealt with where the node has run on this long. */
+/** No reading shows that a counted error was repaired, so it is taken as over once the node has run this long since. */
 const LASTING_ERROR_MS = DAY_MS;
 
 interface Dependencies {

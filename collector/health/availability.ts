@@ -23,7 +23,7 @@ interface Dependencies {
   clock: Clock;
 }
 
-/** Which nodes a recheck may have. `isAskedFor`: a person wants it, not the schedule. */
+/** Says which nodes may be rechecked now. `isAskedFor` is true where a person, not the schedule, asked for it. */
 export class Availability {
   private readonly idleSinceMs = new Map<string, number>();
   private readonly yieldedAtMs = new Map<string, number>();
@@ -46,7 +46,7 @@ export class Availability {
     const { records, tracker, fleet } = this.uses;
     if (fleet.isAgentless(nodeId)) return false;
     if (!fleet.isConnected(nodeId) || isUnderRepair(records.of(nodeId))) return false;
-    // Someone who took a node out of service may have their hands in it.
+    // Someone who took a node out of service may be working on its hardware.
     return isAskedFor || !(this.uses.drainer.isHeldByOther(nodeId) || tracker.ofNode(nodeId).some(isNodesFault));
   }
 

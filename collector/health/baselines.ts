@@ -96,7 +96,7 @@ export class Baselines {
     if (givesBaselines && isBurnIn)
       store.measurements.addPeers(occasion, later.filter(({ isWaived }) => !isWaived).map(timed));
     this.begin(wave, nodeId, [...firsts]);
-    // A recheck gives them too, since each change of the stack needs new ones.
+    // A recheck gives digest baselines too, since each change of the stack needs new ones.
     if (judged.verdict === 'pass') this.keepDigests(wave, judged, false);
     this.reportIncomparable(
       wave,
@@ -155,7 +155,7 @@ export class Baselines {
     return store.commit(() => Object.fromEntries(nodes.map((node) => [node.name, renewOne(node)])));
   }
 
-  /** What a waiver let through is no baseline. */
+  /** A digest with a waived finding does not become a baseline. */
   private keepDigests(wave: WaveRecord, { evidence, waived }: JudgedNode, renewed: boolean): void {
     for (const { id } of evidence.plan.checks) {
       const result = evidence.results.findLast(({ entry }) => entry === id);
@@ -172,7 +172,7 @@ export class Baselines {
     return this.uses.store.measurements.trendsOfNode(nodeId).filter(isCurrent);
   }
 
-  /** Rates, levels and error counts. A check gives one value a wave, since those of one day share that day's luck. */
+  /** Rates, levels and error counts. Of a check's values in one wave, which are not independent, the last counts. */
   private measuredIn(wave: WaveRecord, { node, evidence, waived }: JudgedNode, trends: readonly Trend[]): Measured[] {
     const baselines = new Map(
       trends.map(({ cohort, baseline }) => [`${baseline.measurement.subject.id}|${cohort}`, baseline]),

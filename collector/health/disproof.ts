@@ -7,7 +7,7 @@ import { isSkipped } from '../../shared/waves/skips.js';
 import type { JudgedNode } from '../../shared/waves/wave-evidence.js';
 import type { WaveRecord } from '../../shared/waves/wave-record.js';
 
-/** What a retest carried over is not the wave's own. */
+/** The checks that this wave itself completed, without those that a retest carried over. */
 function completedIn(wave: WaveRecord, { evidence }: JudgedNode): CheckDescriptor[] {
   return evidence.results.flatMap(
     ({ waveId, status, check }) => (waveId === wave.id && status === 'completed' && checks.get(check)) || [],

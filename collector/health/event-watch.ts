@@ -148,7 +148,7 @@ export class EventWatch {
     }
     const sighting: Sighting = {
       ...finding,
-      // An alert is known by its rule, so the first report of a happening sets the rule. The one with a code words it.
+      // Alerts are keyed by rule, so the first report sets the rule. The report that has a code gives the message.
       rule: known?.rule ?? name,
       message: known && isPlain ? known.message : finding.message,
       value: times,

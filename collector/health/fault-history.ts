@@ -86,7 +86,7 @@ export class FaultHistory {
     const byNode = (entries: StoredEntry[]) => groupBy(entries, ({ nodeId }) => nodeId);
     const quarantines = byNode(yield* this.entries('quarantine', this.atMs));
     const findings = byNode(yield* this.entries('finding', this.atMs));
-    // These only end stays, and the timeline drops an end that lies ahead.
+    // Later swaps may be read too: they only end stays, and the timeline ignores an end after `atMs`.
     this.swaps = yield* this.entries('swap', NEVER);
     const ownSwaps = byNode(this.swaps.filter(({ subject }) => subject.kind === 'node'));
     for (const node of this.members) {

@@ -126,7 +126,7 @@ export class FindingTracker {
     for (const nodeId of source !== 'wave' && isNodesFault(sighting) ? nodeIds : [])
       if (isWorse || event || !records.of(nodeId).quarantine)
         records.apply(nodeId, { type: 'fault', reason: message, atMs });
-    // What a wave found, only a wave restates.
+    // A wave's finding is updated only by another wave, or by something worse.
     if (!isWorse && known.source === 'wave' && source !== 'wave') return;
 
     const isNewOccurrence = !known || event !== undefined || source === 'wave';
@@ -147,7 +147,7 @@ export class FindingTracker {
     if ('nodeIds' in changes || record.resolved) this.isGrouped = false;
   }
 
-  /** What they explained and is not resolved with them stands on its own again. */
+  /** Their members that are not resolved with them are grouped anew. */
   resolve(records: readonly FindingRecord[], ending: Ending, note: string, by = 'airworthy'): void {
     const { store, clock } = this.uses;
     for (const record of records.flatMap(({ id }) => this.byId.get(id) ?? [])) {

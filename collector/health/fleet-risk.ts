@@ -84,7 +84,7 @@ export class FleetRisk {
     return result;
   }
 
-  /** A scrape has a deadline, so where new ones take long it gets the last. */
+  /** For a scrape, which has a deadline: it gets the previous probabilities if new ones take long. */
   promptProbabilities(): Promise<Probabilities | undefined> {
     const last = setTimeout(SCRAPE_WAIT_MS, undefined, { ref: false }).then(() => this.lastProbabilities);
     return Promise.race([this.probabilities(), last]);
@@ -110,7 +110,7 @@ export class FleetRisk {
     return this.changes + this.uses.store.nodes.revision + this.uses.store.site.revision;
   }
 
-  /** Whole, so that a client can ask for the same moment again in ISO 8601. */
+  /** In whole milliseconds, so that a client can ask for the same moment again in ISO 8601. */
   private nowMs(): number {
     return Math.ceil(this.uses.clock.nowMs());
   }

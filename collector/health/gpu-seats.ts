@@ -100,7 +100,7 @@ export class GpuSeats {
     this.judgeClash(nodeId, listed);
   }
 
-  /** The finding that another node lists this one's GPUs, if that is open, without its life in the collector. */
+  /** The open finding that another node lists this one's GPUs, if any, as a plain finding for a wave's evidence. */
   clashesOf(nodeId: string): Finding[] {
     const record = this.uses.tracker.active(findingKey({ ...CLASH, subject: nodeSubject(nodeId) }));
     if (!record) return [];

@@ -28,7 +28,7 @@ interface Dependencies {
   policy: Policy;
 }
 
-/** What cannot be read at the moment has not changed. */
+/** A version that cannot be read at the moment is left out, so that it does not count as a change. */
 function stackOf({ driverVersion, cudaVersion, host, gpus }: NodeInventory): Labels {
   const vbios = unique(gpus.flatMap((gpu) => gpu.vbios ?? [])).sort();
   const all = {
@@ -64,7 +64,7 @@ export class InventoryWatch {
         if (retired) continue;
         certificates.noticeSwap(id, inventory);
         seats.take(id, inventory.gpus);
-        // Only a test ends the advice about a change.
+        // Advice about a change ends only with a test, which a node without an agent cannot run.
         if (fleet.isAgentless(id)) continue;
         swaps.take(id, inventory);
         this.takeStack(id, inventory);

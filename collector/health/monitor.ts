@@ -74,7 +74,7 @@ interface Dependencies {
   logger: Logger;
 }
 
-/** A recheck that gave way may have shared its GPUs with the job, so its values say nothing. */
+/** A recheck that was cancelled for a job may have shared its GPUs with that job, so its values are not used. */
 function tellsOfNodes({ purpose, state }: WaveRecord): boolean {
   return !(purpose === 'recheck' && state === 'cancelled');
 }
@@ -368,7 +368,7 @@ export class Monitor {
     while (this.follow());
   }
 
-  /** Ingest only wakes the consumers, so that nothing slow or faulty here holds up agents. The sweep tries again. */
+  /** Runs the consumers later, so that nothing slow or faulty in them holds up filing. The sweep retries a failure. */
   private wake(): void {
     const { clock, logger } = this.uses;
     if (this.stopping.signal.aborted) return;

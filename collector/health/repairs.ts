@@ -148,7 +148,7 @@ export class Repairs {
     };
     if (!fleet.find(nodeId)?.inventory?.repairs && !repairUnderWay(records.of(nodeId))) return;
     const jobs = isWanted() && (await drainer.jobsOn(nodeId).catch((error: unknown) => messageOf(error)));
-    // Much can happen while the scheduler answers.
+    // The node's state may have changed while the scheduler answered.
     if (jobs === false || !isWanted()) {
       this.obstacles.delete(nodeId);
       return this.tell(nodeId, undefined);

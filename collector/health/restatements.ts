@@ -10,12 +10,11 @@ import { HOUR_MS } from '../../shared/units.js';
 import type { Fleet } from '../fleet.js';
 import type { StoredEvent } from '../store/event-store.js';
 import type { Store } from '../store/store.js';
+import { RESTORED_CURSOR } from '../store/succession-store.js';
 import type { FindingTracker } from './finding-tracker.js';
 import type { NodeRecords } from './node-records.js';
 import type { Retests } from './retests.js';
 
-/** `restore` and `promote` leave their time under this name. */
-const RESTORED = 'restored';
 const FIRST_WAIT_MS = 10_000;
 
 interface Dependencies {
@@ -31,7 +30,7 @@ export function concernsLoss({ kind, details }: NodeEvent): boolean {
   return kind === 'restated' || kind === 'was-quarantined' || (kind === 'spool-gap' && details?.lane === 'records');
 }
 
-/** Has each agent keep its node's quarantine, and report that and its events again where records were lost. */
+/** Tells each agent of its node's quarantine, and asks for that and its events again where records were lost. */
 export class Restatements {
   private readonly changed = new Set<string>();
   /** An event that cannot be stored is lost again each time that it is sent, so requests come ever more rarely. */
@@ -49,13 +48,13 @@ export class Restatements {
   /** Before anything is drained or released, and before any agent connects. */
   start(): void {
     const { store, fleet, records, clock } = this.uses;
-    const restoredAtMs = store.cursors.get<number | null>(RESTORED);
+    const restoredAtMs = store.cursors.get<number | null>(RESTORED_CURSOR);
     if (!restoredAtMs) return;
     store.commit(() => {
       // What is read from Prometheus is read again, since its cursor was restored too.
       for (const { id } of store.nodes.list({ withRetired: true }).filter(({ id }) => !fleet.isAgentless(id)))
         records.apply(id, { type: 'records-lost', atMs: clock.nowMs(), request: `restore-${restoredAtMs}` });
-      store.cursors.save(RESTORED, null);
+      store.cursors.save(RESTORED_CURSOR, null);
     });
   }
 

@@ -31,7 +31,7 @@ import type { MonitorSettings } from './settings.js';
 
 const CURSOR = 'telemetry';
 const BLOCKS_PER_TURN = 256;
-/** How long after a reboot a block from before it may still arrive. A clock that was set back blinds for no longer. */
+/** How long after a reboot a block from before it may still arrive. It bounds what a clock set back can hide. */
 const STALE_BLOCKS_MS = 5 * MINUTE_MS;
 /** How far back a counter's last value is sought after a restart. */
 const RECALLED_MS = 15 * MINUTE_MS;
@@ -60,7 +60,7 @@ interface WatchedNode extends TelemetryNode {
   accepted?: NodeMemory['accepted'];
 }
 
-/** A name that is no rule would change nothing, without a word. */
+/** Refuses an unknown name in `monitor.rules`, which would otherwise be ignored silently. */
 function rulesFor(policy: Policy, effects: MonitorSettings['rules']): TelemetryRule[] {
   const names = rulesOf(policy).map(({ check, name }) => `${check}/${name}`);
   const every = telemetryRulesOf(policy, Object.fromEntries(names.map((name) => [name, 'advise'])));

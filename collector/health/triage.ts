@@ -61,7 +61,7 @@ export class Triage {
     return [...active, ...resolved];
   }
 
-  /** Of each cause that is not resolved, the worst first. For counting, at a small part of the cost of a list. */
+  /** The state and effect of each unresolved cause, the worst first. It costs much less than `list`. */
   outlines(): (Pick<TrackedFinding, 'state' | 'effect' | 'simulated'> & { record: FindingRecord })[] {
     const { tracker, clock } = this.uses;
     return tracker

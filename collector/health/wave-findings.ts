@@ -23,7 +23,7 @@ import type { NodeRecords } from './node-records.js';
 
 /** How the note begins on a finding that a waiver resolved. */
 export const WAIVED = 'it was waived in wave';
-/** They travel in every assignment. */
+/** Waived states are sent in every assignment, so their number is bounded. */
 const MAX_WAIVED_STATES = 64;
 
 interface Dependencies {

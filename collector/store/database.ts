@@ -3,7 +3,7 @@ import { dirname, join } from 'node:path';
 import Sqlite from 'better-sqlite3';
 import { AirworthyError, messageOf } from '../../shared/errors.js';
 
-/** A connection that prepares each text once. `Row` and `Value` are what the caller knows its query to return. */
+/** A connection that prepares each SQL statement once. `Row` and `Value` are what the caller's query returns. */
 export class Database extends Sqlite {
   private readonly prepared = new Map<string, Sqlite.Statement>();
 

@@ -22,7 +22,7 @@ export class DictionaryStore {
     return stored && this.remember(nodeId, stored);
   }
 
-  /** Past the cache. */
+  /** Reads the database, and neither uses nor fills the cache. */
   read(nodeId: string, hash: string): Dictionary | undefined {
     const sql = 'SELECT body FROM dictionaries WHERE node_id = ? AND hash = ?';
     const row = this.database.get<{ body: Buffer }>(sql, nodeId, hash);

@@ -20,7 +20,7 @@ export type InboxEntry = { nodeId: string; body: Uint8Array } & (
 
 const MAX_READ_ENTRIES = 128;
 const MAX_READ_BYTES = 2 * 2 ** 20;
-/** Beyond as many as it adds. Deleting a long stall's entries at once would hold up an acknowledgement. */
+/** How many more entries a commit deletes than it adds. Deleting a whole backlog would delay an acknowledgement. */
 const DELETED_WITH_COMMIT = 64;
 
 /**

@@ -66,7 +66,7 @@ interface Pass {
 type PassRow = { id: number; layoutId: number; pass: string };
 type Peers = Map<string, PeerValue & { atMs: number }>;
 
-/** More say nothing new of a cohort, and each round of a small wave summarises them all. */
+/** More peers would not improve a cohort's summary, which each round of a small wave works out again. */
 const MAX_PEERS = 16_384;
 /** A series is numbered by the row and column of its first baseline. */
 const COLUMNS_PER_ROW = 2 ** 20;
@@ -120,7 +120,7 @@ export class MeasurementStore {
     }
   }
 
-  /** They are peers too. */
+  /** Baselines also count as peers. */
   addBaselines(baseline: BaselineOccasion, all: readonly PartMeasurement[]): void {
     this.addPasses(baseline, all, baseline);
   }

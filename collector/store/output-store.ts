@@ -31,7 +31,7 @@ function advance(progress: Progress, piece: Buffer): void {
 
 /** Tools' raw output, by its SHA-256. An output exists only once its content has been held against its hash. */
 export class OutputStore {
-  /** By sender. Hashing a long output all at its end would hold up every agent for seconds. */
+  /** By sender. Hashing a long output all at its end would hold up the main thread for seconds. */
   private readonly arriving = new Map<string, Progress>();
 
   constructor(private readonly database: Database) {}

@@ -107,7 +107,7 @@ function checkIsStore(database: Database): void {
   if (verdict !== 'ok') throw new AirworthyError('corrupt', `the store is damaged (${verdict}). Nothing was promoted`);
 }
 
-/** From the time, so that of two promotions from one replica the later one wins. */
+/** The epoch is taken from the clock, so that of two promotions from one replica the later one wins. */
 function raiseEpoch(succession: SuccessionStore, isInPlace: boolean): number {
   const epoch = Math.max(Date.now(), succession.epoch + 1, (succession.get('fencedBy')?.epoch ?? 0) + 1);
   const former = [succession.get('holder')?.address ?? [], succession.get('promotion')?.formerAddresses ?? []].flat();

@@ -3,7 +3,7 @@ import { AuditStore } from './access-stores.js';
 import { AlertStore } from './alert-store.js';
 import { CertificateStore } from './certificate-store.js';
 import { ClockOffsets } from './clock-offsets.js';
-import { type Database, lockFolder, openDatabase } from './database.js';
+import { type Database, lockFolder, MAIN_DATABASE, openDatabase } from './database.js';
 import { DigestStore } from './digest-store.js';
 import { FindingStore } from './finding-store.js';
 import { HistoryStore } from './history-store.js';
@@ -73,7 +73,7 @@ export class Store extends IngestStores {
       unlock();
     };
     try {
-      database = openDatabase(join(options.dataDir, 'airworthy.db'), migrations, options);
+      database = openDatabase(join(options.dataDir, MAIN_DATABASE), migrations, options);
       return new Store(database, options, closeFiles);
     } catch (error) {
       closeFiles();

@@ -1,6 +1,9 @@
 import { CursorStore } from './cursor-store.js';
 import type { Database } from './database.js';
 
+/** The cursor that holds the time of a restore or a promotion, until the next start has dealt with it. */
+export const RESTORED_CURSOR = 'restored';
+
 /** The later collector that has taken over. */
 export interface FencedBy {
   epoch: number;
@@ -50,7 +53,7 @@ export class SuccessionStore {
     const [lastWaveNumber = 0] = this.database.column<number>('SELECT coalesce(max(number), 0) FROM waves');
     const atMs = Date.now();
     this.save('rollback', { atMs, lastWaveNumber });
-    this.cursors.save('restored', atMs);
+    this.cursors.save(RESTORED_CURSOR, atMs);
   }
 
   /**

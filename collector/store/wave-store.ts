@@ -18,7 +18,7 @@ const COLUMNS = `number, id, state, plan, purpose, simulated, node_count AS node
   created_by AS createdBy, created_at_ms AS createdAtMs, started_at_ms AS startedAtMs, ended_at_ms AS endedAtMs`;
 
 const NODES_PER_ROW = 256;
-/** The index of waves that are no rechecks serves only a query that says so in these words. */
+/** SQLite uses the partial index `waves_but_rechecks` only for a query that has this exact condition. */
 const NO_RECHECK = "purpose != 'recheck'";
 
 /** A definition whose nodes are ready to be stored. Those of a large wave take too long to pack inside a transaction. */
@@ -28,7 +28,7 @@ export function withPackedNodes(definition: WaveDefinition): WaveDefinition & { 
 
 type Storable = WaveDefinition & { packedNodes?: Packed[] };
 
-/** Rows hold many, and a later row may replace one of them. Each keeps its first place. */
+/** A row holds one or many steps or nodes. A later row replaces the one with the same id, which keeps its place. */
 function latestOf<T extends { id: string }>(rows: Packed[]): T[] {
   return [...new Map(rows.flatMap((row) => unpack<T | T[]>(row)).map((one) => [one.id, one])).values()];
 }

@@ -16,7 +16,7 @@ export class ResultPool {
   private readonly texts = new Map<string, string>();
   private readonly objects = new Map<string, object>();
 
-  /** An equal result that shares those with the others. */
+  /** Gives an equal result whose subjects, conditions and texts are the pool's single copies. */
   share(result: CheckResult): CheckResult {
     let last: Measurement | undefined;
     const measurements = result.measurements.map((measurement) => {
@@ -38,7 +38,7 @@ export class ResultPool {
     });
     const outputs = result.outputs.map((output) => ({ ...output, name: this.text(output.name) }));
     const subjects = result.subjects.map((subject) => this.subject(subject));
-    const [notes, problems] = [result.notes.map((note) => this.text(note)), result.problems];
+    const notes = result.notes.map((note) => this.text(note));
     const [waveId, entry, check] = [this.text(result.waveId), this.text(result.entry), this.text(result.check)];
     return {
       ...result,
@@ -49,7 +49,6 @@ export class ResultPool {
       facts,
       subjects,
       notes,
-      problems,
       outputs,
       ...(digests && { digests }),
     };
@@ -70,7 +69,7 @@ export class ResultPool {
     return (known ?? text) as T;
   }
 
-  /** `likely` spares most of the look-ups, since neighbours are mostly alike. */
+  /** `likely` is the previous value's object. It usually matches, which saves the look-up. */
   private object<T extends object>(value: T, likely?: T): T {
     if (likely && isSame(likely, value)) return likely;
     const key = JSON.stringify(value);

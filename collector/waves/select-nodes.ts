@@ -48,13 +48,11 @@ export function selectNodes(fleet: readonly FleetNode[], { nodes, racks, labels 
   return selected;
 }
 
-/** For history: also of retired nodes. Where all are in the fleet, it costs no walk over the fleet. */
+/** Retired nodes are found too. The whole fleet is listed only if a name is not among the present nodes. */
 export function idsOfHostList(fleet: Fleet, hostList: string): string[] {
-  const found = expandHostList(hostList).map((name) =>
-    fleet.find(name)?.name === name ? fleet.find(name) : undefined,
-  );
-  const present = found.filter((node) => node !== undefined);
-  const isWhole = present.length > 0 && present.length === found.length;
+  const names = expandHostList(hostList);
+  const present = names.flatMap((name) => (fleet.find(name)?.name === name ? fleet.require(name) : []));
+  const isWhole = present.length > 0 && present.length === names.length;
   return (isWhole ? present : selectNodes(fleet.listWithRetired(), { nodes: hostList })).map(({ id }) => id);
 }
 

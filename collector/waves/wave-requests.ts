@@ -77,7 +77,7 @@ function requireCheck(plan: Plan, check: string): void {
   if (!held.includes(check)) refuse(`the ${plan.name} plan has no check "${check}"${suggest(check, held)}`);
 }
 
-/** Of what a wave would run, and where. A node that joins after a preview changes it, and one that reconnects does not. */
+/** A hash of what a wave would run, and where. A node that joins changes it, and one that reconnects does not. */
 function digestOf({ retestOf, definition: { plan, policy, options, nodes } }: NewWave): string {
   const members = nodes.map((node) => [
     node.name,
@@ -91,7 +91,7 @@ function digestOf({ retestOf, definition: { plan, policy, options, nodes } }: Ne
 export class WaveRequests {
   constructor(private readonly uses: Dependencies) {}
 
-  start(request: WaveRequest, createdBy: string, purpose: WaveRecord['purpose'] = 'burn-in'): WaveStarted {
+  start(request: WaveRequest, createdBy: string): WaveStarted {
     const { store, fleet, clock, rampSeconds } = this.uses;
     const repeated = this.alreadyStarted(request);
     if (repeated) return repeated;
@@ -99,7 +99,7 @@ export class WaveRequests {
     const rules = resolvePolicy(request.policy, 'policy', this.uses.policy);
     const { kept, leftOut } = withAgents(selectNodes(fleet.list(), request), request.nodes !== undefined);
     const nodes = kept.map(participantOf);
-    const plan = purpose === 'burn-in' ? withInventoryChecks(asked, nodes) : asked;
+    const plan = withInventoryChecks(asked, nodes);
     const policy = policyOf(plan, rules);
     for (const { check } of request.skip) requireCheck(plan, check);
     const skipped = [...new Map(request.skip.map((skip) => [skip.check, { ...skip, atMs: clock.nowMs() }])).values()];
@@ -109,7 +109,12 @@ export class WaveRequests {
     if (kinds.length > 1) refuse('a wave cannot hold both simulated and real nodes');
     const options = { force: request.force, disruptive: request.disruptive, rampSeconds };
     const started = this.submit(
-      { purpose, simulated: kinds[0] ?? false, createdBy, definition: { plan, policy, nodes, options, skipped } },
+      {
+        purpose: 'burn-in',
+        simulated: kinds[0] ?? false,
+        createdBy,
+        definition: { plan, policy, nodes, options, skipped },
+      },
       request,
     );
     return leftOut.length > 0 ? { ...started, noAgent: leftOut } : started;
@@ -307,7 +312,7 @@ export class WaveRequests {
     return [...new Map(verdicts.map((verdict) => [verdict.name, verdict])).values()];
   }
 
-  /** Whoever lost the answer to a start sends it again. */
+  /** A client that lost the answer repeats its request, and must get the same wave. */
   private alreadyStarted({ dryRun, previewId }: Submission): WaveStarted | undefined {
     const { waves } = this.uses.store;
     const wave = previewId && !dryRun ? waves.startedFrom(previewId) : undefined;

@@ -104,7 +104,7 @@ export class WaveViews {
       checks: countChecks(state.plan, (_, place) => cells.flatMap((own) => own[place] ?? [])),
       waivers: waiversOf(judged.nodes.map(({ node: { name }, waived }) => ({ name, waived }))),
       nodes: judged.nodes.map(({ node: { id, name, rack } }) => {
-        const { verdict = undefined } = verdicts.get(id) ?? {};
+        const verdict = verdicts.get(id)?.verdict;
         const reasons = reasonsOf({ verdict: verdict ?? 'fail', findings: findingsByNode.get(id) ?? [] });
         const now = { running: live?.entryOf(id), activity: live?.byNode.get(id) };
         return { id, name, rack, verdict, ...now, retested: later.get(fleet.nameOf(id)), reasons };

@@ -34,7 +34,7 @@ export interface Occasion {
   productionPlan: string;
   keyId: string;
   atMs: number;
-  /** Where the store may have lost certificates of this wave, whose ids must not name others. */
+  /** Set where the store may have lost certificates of this wave. It goes into new ids, so that none is used twice. */
   rollbackMark?: string;
 }
 

@@ -1,6 +1,6 @@
 import type { EvidenceResult } from '../gate/evidence.js';
 
-/** JSON whose characters are its UTF-8 bytes. One wider character would double the cost of all that it is joined to. */
+/** JSON whose characters are its UTF-8 bytes. One character above U+00FF would double the whole text in memory. */
 export function jsonBytesOf(value: unknown): string {
   const text = JSON.stringify(value);
   return /[^ -~]/.test(text) ? Buffer.from(text).toString('latin1') : text;

@@ -1,6 +1,6 @@
 import type { Clock } from '../time/clock.js';
 
-/** Who of a wave's nodes is connected, and who has been silent too long to wait for. */
+/** Tracks which of a wave's nodes are connected, and which have been silent too long to wait for. */
 export class Absences {
   private readonly absentSinceMs = new Map<string, number>();
   private outageEndedAtMs = Number.NEGATIVE_INFINITY;

@@ -76,7 +76,7 @@ export class StepOrders {
       const node = this.nodes.get(id);
       return node ? [{ nodeId: id, name: node.name, address: node.inventory?.address ?? '' }] : [];
     };
-    // Telling each of n members of all the others would take n² bytes. One other has its agent wait for the start.
+    // Telling all n members of each other would take n² bytes. Naming one other makes its agent wait for the start.
     if (onlyStartsTogether)
       return {
         members: unique([nodeId, ...step.nodeIds.slice(0, 2)])

@@ -4,7 +4,7 @@ import { type Digests, steadyValues } from '../model/digests.js';
 import { type CaseVote, majorityOf, type Vote, type Votes, voteKey } from '../rules/vote.js';
 import type { WaveState } from './wave-state.js';
 
-/** With fewer, a disagreement has no majority, so the baselines of other GPUs vote too. */
+/** With fewer voters, a disagreement has no majority, so the baselines of other GPUs vote too. */
 const MIN_VOTERS = 3;
 const MIN_UNSTEADY_NODES = 3;
 

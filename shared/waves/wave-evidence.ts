@@ -41,7 +41,7 @@ export class WaveEvidence {
     return (this.peers ?? atOnce(this.findPeers())).reference;
   }
 
-  /** For a caller that can pause, since a large wave's take seconds. */
+  /** Works the peers out in slices, since that takes seconds in a large wave. */
   *findPeers(): Sliced<Peers> {
     if (this.peers) return this.peers;
     const cohorts = yield* gatherCohorts(this.state, this.counted);

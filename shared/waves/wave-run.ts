@@ -169,7 +169,7 @@ export class WaveRun {
     });
   }
 
-  /** Where it is paused, it looks again soon. */
+  /** Gives false while the wave is paused, and then has it looked at again soon. */
   private mayGoOn(): boolean {
     if (!this.ports.isPaused?.()) return true;
     this.tickAfter(PAUSED_TICK_MS);
@@ -345,7 +345,7 @@ export class WaveRun {
     return true;
   }
 
-  /** Meanwhile only nodes that are behind can report, and the round is planned without them. */
+  /** While a round is planned in turns, only nodes that are behind can report, and the round leaves those out. */
   private async awaitRound(planning: Promise<WaveStep[]>): Promise<void> {
     this.isPlanning = true;
     try {

@@ -29,7 +29,7 @@ interface Measured {
   values: Map<string, Value>;
 }
 
-/** The slowest of a node's pairs stands for them all: 56 series a node would tell a dashboard no more. */
+/** Only a node's slowest pair is exported, in place of 56 series for each node. */
 function valuesOf({ nodeId, measurements }: CheckResult): Map<string, Value> {
   const values = new Map<string, Value>();
   for (const { metric, subject: measured, labels, value } of measurements) {

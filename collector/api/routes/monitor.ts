@@ -15,7 +15,7 @@ import { refuseReplayed, selectNodes } from '../../waves/select-nodes.js';
 import type { AddRoute } from '../route.js';
 import { markReplayed } from '../views/nodes.js';
 
-/** A node has some hundred baselines, and they are read on the thread that acknowledges. */
+/** A node has some hundred baselines, and reading them holds up the main thread. */
 const MAX_NODES = 64;
 /** A request that loads or changes nodes must name them, and never means the whole fleet by default. */
 const namedNodes = nodeSelectionSchema.extend({ nodes: z.string().min(1).describe('A host list: gpu[001-064]') });

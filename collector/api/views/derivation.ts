@@ -6,7 +6,7 @@ import { MIB } from '../../../shared/units.js';
 import { traceValue, untraced } from '../../../subsystems/derivations.js';
 import type { Store } from '../../store/store.js';
 
-/** Outputs are read on the thread that acknowledges agents. */
+/** Reading outputs holds up the main thread. */
 const MAX_BYTES_READ = 8 * MIB;
 const MAX_MEMBERS_READ = 4096;
 const MAX_KEEPERS_TRIED = 4;

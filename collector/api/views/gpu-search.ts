@@ -8,7 +8,7 @@ const IDENTIFYING = /^(gpu-)?[\da-z-]{4,}$/;
 const textOf = ({ uuid, serial = '' }: Pick<FoundGpu, 'uuid' | 'serial'>): string => `${uuid} ${serial}`.toLowerCase();
 const holdsAny = (text: string, parts: string[]): boolean => parts.some((part) => text.includes(part));
 
-/** By a node's list of GPUs, so that each keystroke costs one search a node. */
+/** The serials and UUIDs of each node's GPUs as one text, so that a keystroke costs one search for each node. */
 const texts = new WeakMap<object, string>();
 
 /**

@@ -86,13 +86,13 @@ type Placed = Pick<MapNode, 'name' | 'rack' | 'tray' | 'simulated' | 'replayed'>
   };
 
 interface Tally {
-  /** All else that it was worked out from. */
+  /** The revisions and wave states that it was worked out from. */
   key: string;
   nodes: Placed[];
   recent: RecentVerdicts;
 }
 
-/** By a plan's latest verdicts, which are another object whenever a burn-in stores one. */
+/** Keyed by the map of a plan's latest verdicts, which the store replaces whenever a burn-in stores a verdict. */
 const tallies = new WeakMap<object, Tally>();
 
 function tallyOf(sources: Pick<Collector, 'store' | 'fleet' | 'clock'>, burnIns: WaveRecord[], plan: string): Tally {

@@ -87,7 +87,10 @@ export class IngestServer implements Source {
     const { stores, clock, durable, threaded = false, largestSegmentBytes } = this.options;
     const { quota = quotaSettings.parse({}), idleDeadlineMs = 60_000 } = this.options;
     const settings = {
-      ...{ durable, quota, largestSegmentBytes, idleDeadlineMs },
+      durable,
+      quota,
+      largestSegmentBytes,
+      idleDeadlineMs,
       dataDir: stores.samples.options.dataDir,
       databasePath: stores.database.name,
       filedThroughId: this.filing.filedThroughId,
@@ -167,7 +170,7 @@ export class IngestServer implements Source {
     return { ...made, token: formatJoinToken({ address, secret, pin: authority.current.pin }) };
   }
 
-  /** Refuses all of the node's certificates, and disconnects it. It can join again with a valid token. */
+  /** Refuses all of the node's certificates, and disconnects it. It stays out until an operator admits it. */
   revokeNode(nodeId: string): void {
     this.admission.revoke(nodeId);
     const caller = this.sessions.byNode.get(nodeId);

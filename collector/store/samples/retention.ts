@@ -170,7 +170,7 @@ export class Retention {
 
   private async removeSparingPins(number: number, summary: SegmentSummary): Promise<boolean> {
     const { segments, pinned } = this.options.stores.samples;
-    // Again until there is no new one, since pins may be made while this pauses.
+    // It repeats until there is no new pin, since pins may be made while it pauses.
     for (let pins = pinned.pinsAfter(0, summary); pins.length > 0; ) {
       for (const pin of pins) {
         if (this.isStopping) return false;

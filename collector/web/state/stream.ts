@@ -6,7 +6,7 @@ import type { StreamMessage, Topic } from '../../../shared/api/dashboard-views.j
 import { ApiError, isLocked, openStream } from './session.js';
 import { SharedValue } from './shared-value.js';
 
-/** The collector speaks every three seconds, unless it is judging a large wave. */
+/** The collector sends a heartbeat every three seconds, but a busy one may be late. */
 const SILENCE_MS = 15_000;
 /** A tab that crashes or is frozen cannot say that it has stopped reading. */
 const TAKE_OVER_MS = 5000;
@@ -80,7 +80,7 @@ async function read(openedAtMs: number, signal: AbortSignal): Promise<void> {
 
 async function open(): Promise<void> {
   if (own || isLocked.value) return;
-  // The fraction parts two tabs that open in the same millisecond.
+  // The random fraction tells apart two tabs that open in the same millisecond.
   const stream = { openedAtMs: Date.now() + Math.random(), controller: new AbortController() };
   own = stream;
   let delayMs = 200;

@@ -8,7 +8,7 @@ import type { Finding } from '../shared/model/finding.js';
 import { stateKey } from '../shared/model/repair.js';
 import type { Waiver } from '../shared/model/schemas.js';
 
-/** The same host, whose kernel log begins after what the agent has recorded as dealt with. */
+/** Hides the part of the kernel log that came before the last GPU reset or release, which the agent has recorded. */
 export async function withoutClearedLog(host: Host, { log }: Clearance): Promise<{ host: Host; notes: string[] }> {
   const bootId = (await host.files.read('/proc/sys/kernel/random/boot_id'))?.trim();
   if (!log || log.bootId !== bootId) return { host, notes: [] };
@@ -19,7 +19,9 @@ export async function withoutClearedLog(host: Host, { log }: Clearance): Promise
   };
 }
 
-/** A waiver for each rule that only waived states break. It never covers another part, a worse value or a new error. */
+/**
+ * Waives a rule if all its failures were waived before. That never covers another part, a worse value or a new error.
+ */
 export function standingWaivers({ waived }: Clearance, evidence: Evidence, findings: readonly Finding[]): Waiver[] {
   const failures = findings.filter(({ effect }) => effect !== 'advise');
   return [...groupBy(failures, ({ check, rule }) => `${check}/${rule}`).values()].flatMap((own) => {

@@ -1,4 +1,4 @@
-import { type Command, InvalidArgumentError } from 'commander';
+import { type Command, InvalidArgumentError, Option } from 'commander';
 import { systemClock } from '../shared/time/clock.js';
 import type { DurationSchema } from '../shared/time/duration.js';
 import { parseTime, TIME_HINT } from '../shared/time/parse-time.js';
@@ -89,10 +89,15 @@ export function timeArgument(text: string): number {
   throw new InvalidArgumentError(`Give ${TIME_HINT}.`);
 }
 
-/** The same flags where a collector reads them with `timeSchema`: an age then counts from its clock, which a demo simulates. */
+/** Checks a time and leaves it as text, so that an age counts from the collector's clock, which a demo simulates. */
 export function timeTextArgument(text: string): string {
   timeArgument(text);
   return text;
+}
+
+export function datesOption(): Option {
+  const help = 'the order of day and month, if dates could be read either way';
+  return new Option('--dates <order>', help).choices(['day-first', 'month-first']);
 }
 
 export function collectPairs(pair: string, earlier: Record<string, string> = {}): Record<string, string> {

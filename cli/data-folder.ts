@@ -58,7 +58,10 @@ async function wasWrittenHere(spoolPath: string): Promise<boolean> {
   }
 }
 
-/** The first release kept one folder for all machines. The one that last used it marks it as its own, and keeps it. */
+/**
+ * The first release shared one folder among machines. The machine that used it last writes its name there, and keeps
+ * it.
+ */
 async function isOwnFolder(folder: string, spoolPath: string): Promise<boolean> {
   const mark = join(folder, 'host');
   if (!existsSync(mark) && existsSync(spoolPath) && (await wasWrittenHere(spoolPath)))

@@ -14,7 +14,8 @@ function hasControllingTerminal(): boolean {
 export function interruption(): AbortSignal {
   const controller = new AbortController();
   for (const name of ['SIGINT', 'SIGTERM'] as const) process.once(name, () => controller.abort());
-  // Node undoes nohup's order to ignore SIGHUP as it starts. What is left to see is a terminal that nothing reads or writes.
+  // Node resets the SIGHUP that nohup ignores, so nohup is recognised by a terminal that no standard stream is
+  // connected to.
   const outlivesTerminal = hasControllingTerminal() && ![0, 1, 2].some((descriptor) => isatty(descriptor));
   // A terminal that closes sends SIGHUP twice, by the shell and by the kernel, so the second must not cut the stop short.
   process.on('SIGHUP', () => {

@@ -1,6 +1,6 @@
-import { createInterface } from 'node:readline/promises';
 import { AirworthyError } from '../shared/errors.js';
 import { readTextFile } from './read-text-file.js';
+import { ask } from './terminal.js';
 
 const MAX_TOKEN_BYTES = 4096;
 
@@ -12,19 +12,11 @@ export function joinLine(token: string): string {
   return `airworthy agent --join - <<< ${token}`;
 }
 
-async function askForToken(): Promise<string> {
-  const terminal = createInterface({ input: process.stdin, output: process.stderr });
-  return terminal
-    .question('Join token: ')
-    .catch(() => '')
-    .finally(() => terminal.close());
-}
-
 /** The token that `--join` or AIRWORTHY_JOIN gives. The variable is removed, so that no child inherits it. */
 export async function takeJoinToken(given: string | undefined): Promise<string | undefined> {
   delete process.env.AIRWORTHY_JOIN;
   if (given !== '-') return given || undefined;
-  const text = await (process.stdin.isTTY ? askForToken() : readTextFile('-', MAX_TOKEN_BYTES));
+  const text = await (process.stdin.isTTY ? ask('Join token: ') : readTextFile('-', MAX_TOKEN_BYTES));
   // A file may hold the whole line that `airworthy token` printed.
   const token = text.replace(/^.*<<</s, '').trim();
   if (token) return token;

@@ -25,7 +25,9 @@ export function loadNodeSettings(
   return loadSettings('agent', agentSettingsSchema, { config, dataDir, ...more });
 }
 
-/** The same, with the name that this machine's agent goes by. Another host's identity came with a copied disk. */
+/**
+ * Adds the name that this machine's agent joined under. An identity of another host, as on a cloned disk, is ignored.
+ */
 export async function loadNamedNodeSettings(flags: NodeFlags): Promise<AgentSettings & { dataDir: string }> {
   const settings = await loadNodeSettings(flags);
   const identity = peekIdentity(settings.dataDir);

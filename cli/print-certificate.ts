@@ -1,6 +1,6 @@
 import type { CertificateHead } from '../shared/certificates/certificate.js';
 import { type CertificateStanding, describeCertificate } from '../shared/certificates/describe-certificate.js';
-import { simulatedMark } from './print-wave.js';
+import { simulatedMark } from './marks.js';
 import { print, styled } from './terminal.js';
 
 export function printCertificate(head: CertificateHead, standing?: CertificateStanding): void {

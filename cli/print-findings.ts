@@ -3,21 +3,12 @@ import { allMembers } from '../shared/causes.js';
 import { groupBy, unique } from '../shared/collections.js';
 import { formatCount } from '../shared/format.js';
 import { COMPLETION_RULE } from '../shared/gate/judge-entry.js';
-import { type Cause, describeFinding, type Effect, type Verdict } from '../shared/model/finding.js';
-import { print, printWrapped, styled, type Text } from './terminal.js';
+import { type Cause, describeFinding } from '../shared/model/finding.js';
+import { markOf } from './marks.js';
+import { print, printWrapped, styled } from './terminal.js';
 
 const MAX_ALIKE = 3;
 const MAX_CHECKS_NAMED = 12;
-const MARKS: Record<Effect | Verdict, Text> = {
-  pass: styled('green', 'PASS'),
-  fail: styled('red', 'FAIL'),
-  incomplete: styled('yellow', 'INCOMPLETE'),
-  advise: styled('cyan', 'ADVICE'),
-};
-
-export function markOf(outcome: Effect | Verdict): Text {
-  return MARKS[outcome];
-}
 
 function printSome(findings: readonly Cause[], indent: string, showAll: boolean): void {
   // A check that a plan holds twice may say the very same twice.
@@ -28,8 +19,8 @@ function printSome(findings: readonly Cause[], indent: string, showAll: boolean)
   if (hidden > 0) print(styled('dim', `${indent}and ${formatCount(hidden, 'more finding')} (--all lists them)`));
 }
 
-/** A node without a driver says the same of ten checks. */
-function withEachExcuseOnce(findings: readonly Cause[]): Cause[] {
+/** Merges checks that did not run for the same reason, as ten do on a node without a driver. */
+function withEachReasonOnce(findings: readonly Cause[]): Cause[] {
   const unnamed = ({ message, check, entry = check }: Cause, name: string): string =>
     message.replace(`: ${entry} `, `: ${name} `).replace(`${check} shows`, 'Each shows');
   const each = findings.flatMap((one) =>
@@ -44,9 +35,9 @@ function withEachExcuseOnce(findings: readonly Cause[]): Cause[] {
   });
 }
 
-/** Findings of one check and node stand together, each action after those that it is for, and members under their cause. */
+/** Groups findings by check and node. Members are printed under their cause, and each action after its findings. */
 export function printFindings(findings: readonly Cause[], { showAll = false } = {}): void {
-  for (const related of groupBy(showAll ? findings : withEachExcuseOnce(findings), ({ effect, check, nodeIds }) =>
+  for (const related of groupBy(showAll ? findings : withEachReasonOnce(findings), ({ effect, check, nodeIds }) =>
     [effect, check, nodeIds].join('|'),
   ).values()) {
     const [first] = related;

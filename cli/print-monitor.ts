@@ -1,19 +1,13 @@
-import type { Health, MonitorView, NodeHealthView, TrackedFinding } from '../shared/api/monitor-views.js';
+import type { MonitorView, NodeHealthView, TrackedFinding } from '../shared/api/monitor-views.js';
 import type { NodeView } from '../shared/api/views.js';
 import { groupBy } from '../shared/collections.js';
 import { formatCount, formatNumber, formatTime } from '../shared/format.js';
 import { compressHostList } from '../shared/host-list.js';
 import { describeFinding } from '../shared/model/finding.js';
-import { markOf } from './print-findings.js';
-import { simulatedMark } from './print-wave.js';
-import { print, printTable, printWrapped, styled, type Text } from './terminal.js';
+import { markedName, markOf, markOfHealth, simulatedMark } from './marks.js';
+import { print, printTable, printWrapped, styled } from './terminal.js';
 
 const MAX_MEMBERS = 3;
-const HEALTH_STYLES = { healthy: 'green', degraded: 'yellow', quarantined: 'red', unknown: 'dim' } as const;
-
-export function markOfHealth(health: Health): Text {
-  return styled(HEALTH_STYLES[health], health);
-}
 
 function lifeOf({ state, openedAtMs, acknowledged, silenced, resolved }: TrackedFinding): string {
   const remark = resolved ?? silenced ?? acknowledged;
@@ -57,25 +51,29 @@ export function printHealthReasons(nodes: readonly NodeView[]): void {
   }
 }
 
-export function printHealths(nodes: readonly NodeHealthView[]): void {
-  const rows = nodes.map(({ name, health, reason, simulated, replayed, overdue, probationUntilMs }) => [
-    simulated ? `${name} (${replayed ? 'replayed' : 'simulated'})` : name,
-    markOfHealth(health),
+/** A reason is too long for a table's cell, so it stands under the names of the nodes that share it. */
+function printHealths(nodes: readonly NodeHealthView[]): void {
+  const explain = ({ reason, overdue, probationUntilMs }: NodeHealthView): string =>
     [
       reason,
       probationUntilMs && `It is on probation until ${formatTime(probationUntilMs)}.`,
       overdue && 'Its recheck is overdue.',
     ]
       .filter(Boolean)
-      .join(' '),
-  ]);
-  printTable(['node', 'health', 'why'], rows);
+      .join(' ');
+  for (const alike of groupBy(nodes, (node) => markedName(`${node.health} ${explain(node)}`, node)).values()) {
+    const [first] = alike as [NodeHealthView];
+    const names = styled('bold', compressHostList(alike.map(({ name }) => name)));
+    print(markOfHealth(first.health), '  ', names, simulatedMark(first.simulated, first.replayed));
+    printWrapped('  ', explain(first));
+  }
+  if (nodes.length > 0) print();
 }
 
 export function printMonitor({ health, nodes, nextRecheckMs, alerts, drain, role }: MonitorView): void {
   if (role?.reason) printWrapped('', `Nothing is acted on, because ${role.reason}.`);
   const notable = nodes.filter((node) => node.health !== 'healthy' || node.overdue || node.probationUntilMs);
-  if (notable.length > 0) printHealths(notable);
+  printHealths(notable);
   print(
     Object.entries(health)
       .map(([name, count]) => `${count} ${name}`)

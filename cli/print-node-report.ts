@@ -8,8 +8,8 @@ import { splitWaived } from '../shared/gate/judge-node.js';
 import { headlineOf, headlineOfValues } from '../shared/headline.js';
 import { outcomeWords } from '../shared/outcomes.js';
 import { PACKED_NOTE } from '../shared/waves/wave-record.js';
-import { markOf, printFindings } from './print-findings.js';
-import { importedMark, simulatedMark } from './print-wave.js';
+import { importedMark, markOf, simulatedMark } from './marks.js';
+import { printFindings } from './print-findings.js';
 import { print, printTable, printWrapped, styled, type Text } from './terminal.js';
 
 /** One node in one wave: each check's outcome and headline figure, then the findings and what was noted. */

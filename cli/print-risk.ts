@@ -1,7 +1,7 @@
 import type { PartRisk, Population, RiskView } from '../shared/api/risk-views.js';
 import { formatCount, formatNumber, formatTime } from '../shared/format.js';
 import { describeBacktest, formatProbability, PART_NOUNS, reliabilityTable } from '../shared/risk/wording.js';
-import { simulatedMark } from './print-wave.js';
+import { simulatedMark } from './marks.js';
 import { print, printTable, printWrapped, styled } from './terminal.js';
 
 const MAX_CAUSES = 8;

@@ -1,4 +1,4 @@
-import { familyOf } from '../collector/ui/wording.js';
+import { familyOf, stageTitle } from '../collector/ui/wording.js';
 import type { WaveDetail, WaveStarted } from '../shared/api/views.js';
 import { checksByCause } from '../shared/causes.js';
 import { describeSkip } from '../shared/certificates/describe-certificate.js';
@@ -12,14 +12,9 @@ import { describeOutcomes, NOT_RUN_NOTE, outcomesAmong, outcomeWords, totalOf } 
 import { describeTimeLeft } from '../shared/time-left.js';
 import type { Missing } from '../shared/waves/preview.js';
 import { exitStatus } from './command.js';
-import { markOf, printFindings } from './print-findings.js';
+import { importedMark, markOf, simulatedMark } from './marks.js';
+import { printFindings } from './print-findings.js';
 import { print, printTable, printWrapped, styled, type Text } from './terminal.js';
-
-export function simulatedMark(simulated: boolean, replayed = false): Text {
-  return simulated ? styled('magenta', replayed ? ' [REPLAYED]' : ' [SIMULATED]') : '';
-}
-
-export const importedMark: Text = styled('magenta', ' [IMPORTED]');
 
 /** The worst of the verdicts decides. */
 export function exitStatusOf(verdicts: readonly (Verdict | undefined)[]): number {
@@ -53,10 +48,10 @@ export function printPreview({ preview, skipped, scope = {} }: WaveStarted): voi
     print(`Partners in tests between nodes, not judged themselves: ${compressHostList(partners)}`);
   print();
   printTable(
-    ['stage', 'step', 'runs on', 'about'],
+    ['step', 'tests', 'runs on', 'takes about'],
     entries.map(({ stage, id, shape, seconds }) => [
-      String(stage),
       id,
+      stageTitle(stage).toLowerCase(),
       shape === 'node' ? 'each node' : `${shape}s`,
       formatDuration(seconds),
     ]),

@@ -27,7 +27,7 @@ function spellingKey(text: string): string {
   return text.normalize('NFKC').toLowerCase().replace(/\.$/, '');
 }
 
-/** Gives each text as it was first spelt. */
+/** Makes a function that maps all spellings of a text to the first one that it saw. */
 function speller(): (text: string) => string {
   const firsts = new Map<string, string>();
   return (text) => {

@@ -73,13 +73,13 @@ async function* counted(bytes: Bytes, unpacked: Unpacked): Bytes {
   }
 }
 
-async function* nothing(): AsyncGenerator<string> {}
+export async function* noText(): AsyncGenerator<string> {}
 
 function unreadable({ path, isNamed }: Pick<Source, 'path' | 'isNamed'>, caught: unknown): Input {
   if (caught instanceof ArchiveLimitError) throw caught;
   const failure = readError(path, caught);
   const isBinary = / is (not text|a workbook or archive: .*)$/.test(failure.message);
-  return { path, name: describePath(path), isNamed, start: '', rest: nothing(), failure, isBinary };
+  return { path, name: describePath(path), isNamed, start: '', rest: noText(), failure, isBinary };
 }
 
 async function* openEntries(

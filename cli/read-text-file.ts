@@ -34,7 +34,7 @@ export function refuseOverLimit(path: string, size: number, limitBytes: number):
   throw new AirworthyError('too-large', `${describePath(path)} is larger than the limit of ${limit}`);
 }
 
-/** A pipe, a device or a compressed file states no size, so the limit is held while reading. */
+/** A pipe, a device or a compressed file states no size, so the limit is checked while reading. */
 export async function* withinLimit(path: string, bytes: Bytes, limitBytes: number): Bytes {
   let size = 0;
   for await (const chunk of bytes) {

@@ -48,7 +48,7 @@ function checkKeys(keys: unknown[], refuse: Refuse): void {
   }
 }
 
-/** Puts in each alias's place what it stands for, and holds the result to the limits on size and depth. */
+/** Replaces each alias with its anchor's value, and enforces the limits on size and depth. */
 function expand(document: Document, refuse: Refuse): void {
   const anchors = new Map<string, Node>();
   const walked = new Set<Node>();

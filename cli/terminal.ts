@@ -32,7 +32,9 @@ export function escapeControls(json: string): string {
   );
 }
 
-/** Writes to stdout as it is. Node's stream for a file takes a short write, as on a disk that fills, for a whole one. */
+/**
+ * Writes to stdout unchanged. A file is written directly, because Node's stream ignores a short write on a full disk.
+ */
 export function writeOutput(content: string | Uint8Array): void {
   const { stdout } = process;
   if (!fstatSync(stdout.fd).isFile()) return void stdout.write(content);
@@ -104,15 +106,33 @@ export function printTable(header: string[], rows: Text[][]): void {
   }
 }
 
+/** A word that is longer than a line, such as a path, stays whole. */
+export function wrapText(text: string, width: number): string[] {
+  return text.replace(/\s+/g, ' ').match(new RegExp(`\\S.{0,${width - 1}}(?= |$)|\\S+`, 'g')) ?? [];
+}
+
 /** Wraps at the terminal's width, under the indent. Elsewhere a line stays whole, for grep. */
 export function printWrapped(indent: string, given: string): void {
   const text = plain(given);
   const width = process.stdout.isTTY
     ? Math.max(20, Math.min(process.stdout.columns, 120) - indent.length - 2)
     : undefined;
-  const lines =
-    width === undefined ? [text] : (text.match(new RegExp(`\\S.{0,${width - 1}}(?=\\s|$)|\\S+`, 'g')) ?? []);
+  const lines = width === undefined ? [text] : wrapText(text, width);
   for (const [index, line] of lines.entries()) print(`${indent}${index > 0 ? '  ' : ''}${line}`);
+}
+
+/** The prompt goes to stderr, which keeps stdout for the result. */
+export async function ask(prompt: string): Promise<string> {
+  const { createInterface } = await import('node:readline/promises');
+  const terminal = createInterface({ input: process.stdin, output: process.stderr });
+  return terminal
+    .question(prompt)
+    .catch(() => '')
+    .finally(() => terminal.close());
+}
+
+export async function confirm(question: string): Promise<boolean> {
+  return /^y(es)?$/i.test((await ask(`${question} [y/N] `)).trim());
 }
 
 /** One line on stderr that is redrawn on a terminal. Elsewhere a line is printed only when its `stage` changes. */

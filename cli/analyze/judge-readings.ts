@@ -56,7 +56,10 @@ function findUndatedErrors({ node, blocks }: Recording): SurveyFinding[] {
   );
 }
 
-/** A GPU that was lost before a log began has no row in it. Half of a node or less is rather a job's share of it. */
+/**
+ * A GPU that was lost before a log began has no row in it. A log with half of a node's GPUs or fewer is probably one
+ * job's.
+ */
 export function findShortNodes(recordings: readonly Omit<Recording, 'blocks'>[]): SurveyFinding[] {
   return [...groupBy(recordings, ({ gpus }) => gpus[0]?.name).values()].flatMap((alike) => {
     const most = largestGroup(alike, ({ gpus }) => gpus.length);
@@ -128,7 +131,10 @@ function limitRulesOf(policy: Policy): TelemetryRule[] {
     .map((rule) => ({ ...rule, reading: { ...rule.reading, compare: undefined } }));
 }
 
-/** Holds the known readings in a table of results against their rules. `unread` names the columns that have no use. */
+/**
+ * Applies the policy's rules to the known readings in a table of results. `unread` names the columns that were not
+ * used.
+ */
 export function judgeReadings(
   rows: SettledRows,
   columns: readonly ValueColumn[],
@@ -144,7 +150,7 @@ export function judgeReadings(
   const rules = limitRulesOf(policy);
   const findings: SurveyFinding[] = [];
   let hasStates = false;
-  // Most subjects read the same as others, and one of them stands for all.
+  // Many subjects have identical readings, so those that were found healthy once are not judged again.
   const healthy = new Set<string>();
   for (const batch of chunked([...rows.subjects.keys()], SUBJECTS_AT_ONCE)) {
     const recordings = batch.flatMap((at) => {

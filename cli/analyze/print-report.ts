@@ -4,8 +4,8 @@ import type { Effect } from '../../shared/model/finding.js';
 import { type Answer, answerOf, type PartAnswer } from '../../shared/survey/answer.js';
 import { describeCohorts, type JudgedSurvey } from '../../shared/survey/judge-survey.js';
 import type { Survey, SurveyCohort } from '../../shared/survey/survey.js';
-import { markOf } from '../print-findings.js';
-import { print, printNotice, printTable, styled, type Text } from '../terminal.js';
+import { markOf } from '../marks.js';
+import { print, printNotice, printTable, styled, type Text, wrapText } from '../terminal.js';
 import type { RankedNode } from './rank-nodes.js';
 
 const MAX_RANKED = 10;
@@ -18,11 +18,6 @@ const COLOURS = { fail: 'red', advise: 'cyan', incomplete: 'yellow' } as const;
 /** The answer is for people, also where it goes to a pager or a ticket. Programs have --json. */
 function widthOf({ isTTY, columns }: NodeJS.WriteStream): number {
   return isTTY && columns > 0 ? Math.max(40, Math.min(columns, 120)) : 80;
-}
-
-/** A word that is longer than a line, such as a path, stays whole. */
-function wrapText(text: string, width: number): string[] {
-  return text.replace(/\s+/g, ' ').match(new RegExp(`\\S.{0,${width - 1}}(?= |$)|\\S+`, 'g')) ?? [];
 }
 
 function printLines(indent: string, text: string, toText: (line: string) => Text = String): void {

@@ -15,7 +15,7 @@ export interface RankedNode {
   shortfall: number;
 }
 
-/** Worst first. It needs no peers to speak of, so even two nodes can be held side by side. */
+/** Ranks nodes, the worst first. It uses only the median, so even two nodes can be compared. */
 export function rankNodes(cohorts: readonly SurveyCohort[]): RankedNode[] {
   const worst = new Map<string, RankedNode>();
   for (const { rule, metric, readMembers } of cohorts) {

@@ -60,7 +60,10 @@ function judgeXids(policy: Policy, xids: PastXid[]): SurveyFinding[] {
   });
 }
 
-/** Where all of a node's GPUs stop together, none of them is to blame. Nothing is known of them either. */
+/**
+ * Reports nodes that could not be judged. If all of a node's GPUs stop together, that is missing evidence and no GPU's
+ * fault.
+ */
 function findUnknown({ fleet, span }: History, nowMs: number | undefined, stepMs: number): SurveyFinding[] {
   const { toMs = 0 } = span ?? {};
   const silent = fleet.nodes

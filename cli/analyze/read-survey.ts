@@ -5,7 +5,7 @@ import { surveyLogs } from '../../shared/survey/log-cohorts.js';
 import { inputFinding, mergeSurveys, type Survey, type SurveyCohort, type Unread } from '../../shared/survey/survey.js';
 import { formats } from '../../subsystems/formats.js';
 import { measureLogs } from '../logs/measure-logs.js';
-import { type Input, readInputs } from '../read-inputs.js';
+import { type Input, noText, readInputs } from '../read-inputs.js';
 import { hasColumnFlags, namesInFlags, UnknownTableError } from '../table/choose-columns.js';
 import { findColumn, findLayout } from '../table/layout.js';
 import { openTable, type Table } from '../table/read-table.js';
@@ -57,8 +57,6 @@ function isTable({ path, start, isNamed, failure }: Input, flags: InputFlags, is
   );
 }
 
-async function* nothing(): AsyncGenerator<string> {}
-
 /** Reads files, folders and archives in which tool logs, telemetry logs and tables of results may be mixed. */
 export async function readSurvey(paths: readonly string[], flags: InputFlags, policy: Policy): Promise<ReadSurvey> {
   const tables = new Tables(flags);
@@ -88,7 +86,7 @@ export async function readSurvey(paths: readonly string[], flags: InputFlags, po
       }
       // nvidia-smi prints its errors between the rows, and people paste a kernel's log under them.
       const start = table?.linesLeftOut() ?? '';
-      if (isToolOutput(start)) yield { ...input, size: undefined, start, rest: nothing() };
+      if (isToolOutput(start)) yield { ...input, size: undefined, start, rest: noText() };
     }
   }
   const {

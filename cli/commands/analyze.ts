@@ -6,7 +6,7 @@ import { printNotes, printReport } from '../analyze/print-report.js';
 import { addPrometheusOptions, type PrometheusFlags, surveyPrometheus } from '../analyze/prometheus-flags.js';
 import { rankNodes } from '../analyze/rank-nodes.js';
 import { type InputFlags, readSurvey } from '../analyze/read-survey.js';
-import { addExamples, collect, type DefineCommand, exitStatus } from '../command.js';
+import { addExamples, collect, type DefineCommand, datesOption, exitStatus } from '../command.js';
 import { loadPolicyChanges } from '../load-plan.js';
 import { printJson, printNotice } from '../terminal.js';
 import { writeUserFile } from '../write-file.js';
@@ -63,12 +63,7 @@ export const define: DefineCommand = (command) => {
         'comma',
       ]),
     )
-    .addOption(
-      new Option('--dates <order>', 'the order of day and month, if dates could be read either way').choices([
-        'day-first',
-        'month-first',
-      ]),
-    )
+    .addOption(datesOption())
     .option('--format <name>', 'the tool that wrote the logs, where it is not recognised')
     .option('--policy <file>', 'changes to the default policy, as YAML')
     .option('--out <file>', 'also write the answer, with plots, as one HTML page')

@@ -3,7 +3,7 @@ import { csvLines, labelCell } from '../../collector/reports/csv.js';
 import { shortfallOf, smallestShortfall } from '../../shared/analysis/direction.js';
 import { describeDay } from '../../shared/analysis/drift/drift-sentences.js';
 import { describeDistance, describeValue } from '../../shared/analysis/sentences.js';
-import type { BaselineView, MonitorView, PartHistory } from '../../shared/api/monitor-views.js';
+import type { BaselineView, HashBaseline, MonitorView, PartHistory } from '../../shared/api/monitor-views.js';
 import { metrics } from '../../shared/catalogue.js';
 import { chunked, unique } from '../../shared/collections.js';
 import { formatCount, formatTime } from '../../shared/format.js';
@@ -12,7 +12,7 @@ import { describeSubject } from '../../shared/model/subject.js';
 import { wordingOf } from '../../shared/rules/measurement.js';
 import { ApiClient, actOnNodes, addClientOptions, apiPath, type ClientFlags } from '../api-client.js';
 import { addExamples, type DefineCommand, exitStatus } from '../command.js';
-import { simulatedMark } from '../print-wave.js';
+import { simulatedMark } from '../marks.js';
 import { print, printJson, printNotice, printTable, styled, type Text, writeOutput } from '../terminal.js';
 import { writeUserFile } from '../write-file.js';
 
@@ -21,7 +21,7 @@ function cellsOf({ node, subject, metric, labels, value }: BaselineView): string
   return [describeSubject(node, subject), wording.title, describeValue(wording, value)];
 }
 
-function markSimulated(baselines: readonly BaselineView[]): void {
+function markSimulated(baselines: readonly { simulated: boolean }[]): void {
   if (baselines.some(({ simulated }) => simulated)) print('Values of simulated nodes', simulatedMark(true));
 }
 
@@ -33,7 +33,26 @@ function printBaselines(baselines: readonly BaselineView[]): void {
     return [...cellsOf(baseline), spread, describeDay(atMs), from];
   });
   printTable(['part', 'metric', 'baseline', 'repeats', 'taken', 'from'], rows);
-  markSimulated(baselines);
+}
+
+/** A GPU has dozens of hashes, so they are only counted unless one part was asked for. */
+function printHashes(baselines: readonly HashBaseline[], isOnePart: boolean): void {
+  if (baselines.length === 0) return;
+  print();
+  printTable(
+    ['part', 'hashes', 'wave', 'valid for'],
+    baselines.map(({ node, subject, values, waveId, cohort }) => [
+      describeSubject(node, subject),
+      String(Object.keys(values).length),
+      waveId,
+      cohort,
+    ]),
+  );
+  if (!isOnePart) print('--part lists the hashes of one GPU.');
+  for (const { waveId, values } of isOnePart ? baselines : []) {
+    print();
+    printTable(['computation', `hash in wave ${waveId}`], Object.entries(values));
+  }
 }
 
 /** How far the present is on the bad side of the baseline, in units of the smallest effect worth reporting. */
@@ -90,34 +109,41 @@ interface ReadFlags extends ClientFlags {
   all?: boolean;
 }
 
+interface Listed {
+  baselines: BaselineView[];
+  hashes?: HashBaseline[];
+}
+
 async function read(
   nodes: string | undefined,
   flags: ReadFlags,
-  wanted: { points?: 'true'; earlier?: 'true' } = {},
-): Promise<BaselineView[]> {
+  wanted: { points?: string; earlier?: string; hashes?: string } = {},
+): Promise<Listed> {
   const { part, metric } = flags;
   const client = await ApiClient.open(flags);
-  const ask = async (some?: string): Promise<BaselineView[]> =>
-    (await client.get<{ baselines: BaselineView[] }>('/baselines', { nodes: some, part, metric, ...wanted })).baselines;
+  const ask = (some?: string): Promise<Listed> => client.get('/baselines', { nodes: some, part, metric, ...wanted });
   if (part !== undefined) return ask();
   const names =
     nodes === undefined
       ? (await client.get<MonitorView>('/monitor')).nodes.map(({ name }) => name)
       : unique(expandHostList(nodes));
-  const baselines: BaselineView[][] = [];
-  for (const some of chunked(names, NODES_PER_REQUEST)) baselines.push(await ask(compressHostList(some)));
-  return baselines.flat();
+  const pages: Listed[] = [];
+  for (const some of chunked(names, NODES_PER_REQUEST)) pages.push(await ask(compressHostList(some)));
+  return { baselines: pages.flatMap((page) => page.baselines), hashes: pages.flatMap((page) => page.hashes ?? []) };
 }
 
 async function show(nodes: string | undefined, flags: ReadFlags): Promise<void> {
-  const baselines = await read(nodes, flags, flags.all ? { earlier: 'true' } : {});
-  if (flags.json) printJson({ baselines });
-  else if (baselines.length === 0) print(NONE);
-  else printBaselines(baselines);
+  const wanted = { earlier: String(flags.all === true), hashes: String(flags.metric === undefined) };
+  const { baselines, hashes = [] } = await read(nodes, flags, wanted);
+  if (flags.json) return printJson({ baselines, hashes });
+  if (baselines.length + hashes.length === 0) return print(NONE);
+  if (baselines.length > 0) printBaselines(baselines);
+  printHashes(hashes, flags.part !== undefined);
+  markSimulated([...baselines, ...hashes]);
 }
 
 async function compare(nodes: string | undefined, flags: ReadFlags): Promise<void> {
-  const all = await read(nodes, flags);
+  const { baselines: all } = await read(nodes, flags);
   const drifts = ({ findingId }: BaselineView): number => Number(findingId !== undefined);
   const baselines = all
     .filter(({ present }) => present !== undefined)
@@ -158,7 +184,7 @@ async function exportAll(
   nodes: string | undefined,
   flags: ReadFlags & { format: string; out?: string },
 ): Promise<void> {
-  const baselines = await read(nodes, flags, { points: 'true', earlier: 'true' });
+  const { baselines } = await read(nodes, flags, { points: 'true', earlier: 'true' });
   const text =
     flags.json || flags.format === 'json'
       ? `${JSON.stringify({ version: 1, baselines }, null, 2)}\n`
@@ -218,7 +244,7 @@ export const define: DefineCommand = (command) => {
         '/rechecks',
         { nodes },
         flags,
-        'a recheck starts when the GPUs are idle. `airworthy wave list` shows it.',
+        'a recheck starts when the GPUs are idle. `airworthy wave list --rechecks` shows it.',
       ),
   );
   addChanger(command, 'adopt', 'Recheck nodes that are already in service, and take that as their baseline').action(

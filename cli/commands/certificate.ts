@@ -13,6 +13,7 @@ import { fileNameOf, formatCount, formatTime } from '../../shared/format.js';
 import { compressHostList, expandHostList } from '../../shared/host-list.js';
 import { ApiClient, addClientOptions, apiPath, type ClientFlags, download } from '../api-client.js';
 import { addExamples, type DefineCommand, exitStatus } from '../command.js';
+import { markedName } from '../marks.js';
 import { printCertificate } from '../print-certificate.js';
 import {
   ProgressLine,
@@ -84,10 +85,10 @@ function standingOf({ superseded, successorId }: CertificateSummary): Text {
 }
 
 function rowOf(summary: CertificateSummary): Text[] {
-  const { node, plan, simulated, waveNumber, issuedAtMs, clearsForProduction, waivedCount, id } = summary;
+  const { node, plan, waveNumber, issuedAtMs, clearsForProduction, waivedCount, id } = summary;
   return [
     node,
-    `${plan}${simulated ? ' [SIMULATED]' : ''}`,
+    markedName(plan, summary),
     String(waveNumber),
     formatTime(issuedAtMs),
     clearsForProduction && !summary.superseded ? 'cleared' : 'no',
@@ -114,7 +115,7 @@ function noteLacking(names: string[], found: CertificateSummary[]): void {
   printNotice(`No current certificate: ${compressHostList(lacking)}`);
   for (const name of lacking) {
     const reason = found.find(({ node }) => node === name)?.superseded?.reason;
-    if (reason) printNotice(`  That of ${name} is superseded: ${reason}`);
+    if (reason) printNotice(`  The certificate of ${name} is superseded: ${reason}`);
   }
   process.exitCode = exitStatus.fail;
 }

@@ -26,7 +26,7 @@ interface ToolPackage {
 }
 
 interface KnownPackage extends ToolPackage {
-  /** Where looking for the tool by its name would give another answer than the checks get. */
+  /** Replaces the search by name, for a tool that the checks find in another way. */
   isAbsent?(machine: Machine, tool: string): Promise<boolean>;
 }
 
@@ -64,7 +64,7 @@ const packages: KnownPackage[] = [
 
 /** `system.stack` records the versions of those that a node has, and needs none. */
 const ONLY_RECORDED = ['apptainer', 'containerd', 'docker', 'enroot', 'kubelet', 'nvidia-ctk', 'podman', 'slurmd'];
-/** The settings say which Python runs the workloads, and a check's lacks say where that one will not do. */
+/** It is not looked for by name: the settings choose the interpreter, and the checks report if it is unusable. */
 const PYTHON = 'python3';
 
 /**
@@ -116,7 +116,7 @@ async function findAbsentTools(settings: AgentSettings, tools: string[]): Promis
   }
 }
 
-/** The agent does not report this as a lack, which would take the node out of a step that it must be able to veto. */
+/** The agent does not report this itself: the node would then be left out of the step, and could not veto it. */
 const FAILOVER_FORBIDDEN = {
   check: 'storage.failover',
   what: 'this node does not allow its storage paths to be taken away',

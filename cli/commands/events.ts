@@ -5,6 +5,7 @@ import { formatSecond } from '../../shared/format.js';
 import type { NodeEvent } from '../../shared/model/event.js';
 import { ApiClient, addClientOptions, type ClientFlags } from '../api-client.js';
 import { addExamples, type DefineCommand, timeTextArgument, wholeNumberArgument } from '../command.js';
+import { markedName } from '../marks.js';
 import { print, printJson, printNotice, printTable } from '../terminal.js';
 
 interface Flags extends ClientFlags {
@@ -34,7 +35,7 @@ async function list(nodes: string | undefined, flags: Flags): Promise<void> {
     .sort((left, right) => left.atMs - right.atMs)
     .map((event) => [
       formatSecond(event.atMs),
-      `${event.node ?? event.nodeId}${event.simulated ? ` (${event.replayed ? 'replayed' : 'simulated'})` : ''}`,
+      markedName(event.node ?? event.nodeId, event),
       event.subject.label,
       event.code === undefined ? event.kind : `${event.kind} ${event.code}`,
       event.message,

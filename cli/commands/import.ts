@@ -9,8 +9,8 @@ import { loadPolicyChanges } from '../load-plan.js';
 import { HeldText } from '../logs/held-text.js';
 import { measureLogs } from '../logs/measure-logs.js';
 import { TooMuchError } from '../logs/runs.js';
+import { importedMark } from '../marks.js';
 import { printFindings } from '../print-findings.js';
-import { importedMark } from '../print-wave.js';
 import { print, printJson, printNotice, styled } from '../terminal.js';
 
 interface Flags extends ClientFlags {

@@ -5,10 +5,9 @@ import { formatTime } from '../../shared/format.js';
 import { compressHostList, expandHostList } from '../../shared/host-list.js';
 import { ApiClient, actOnNodes, addClientOptions, apiPath, type ClientFlags } from '../api-client.js';
 import { addExamples, type DefineCommand } from '../command.js';
-import { confirm } from '../confirm.js';
-import { markOf } from '../print-findings.js';
-import { markOfHealth, printHealthReasons } from '../print-monitor.js';
-import { print, printJson, printNotice, printTable, styled, type Text } from '../terminal.js';
+import { markedName, markOf, markOfHealth } from '../marks.js';
+import { printHealthReasons } from '../print-monitor.js';
+import { confirm, print, printJson, printNotice, printTable, styled, type Text } from '../terminal.js';
 
 interface NodesFlags extends ClientFlags {
   revoke?: boolean;
@@ -30,10 +29,10 @@ function agentOf({ joined, revoked, noAgent, connected, lastSeenMs = 0, running 
 }
 
 function rowOf(node: NodeView): Text[] {
-  const { name, simulated, rack = '', gpuCount, gpuModel, driver = '', latest } = node;
+  const { name, rack = '', gpuCount, gpuModel, driver = '', latest } = node;
   const verdict = latest ? [markOf(latest.verdict), latest.plan, formatTime(latest.judgedAtMs)] : ['not tested'];
   return [
-    simulated ? `${name} [${node.replayed ? 'REPLAYED' : 'SIMULATED'}]` : name,
+    markedName(name, node),
     rack,
     gpuModel ? `${gpuCount} × ${gpuModel}` : 'none',
     driver,

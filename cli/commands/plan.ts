@@ -1,4 +1,5 @@
 import { stringify } from 'yaml';
+import { AirworthyError } from '../../shared/errors.js';
 import { policyFor } from '../../shared/policy/policy.js';
 import { builtInPlan, builtInPlanNames } from '../../subsystems/plans.js';
 import { addExamples, type DefineCommand } from '../command.js';
@@ -20,6 +21,8 @@ export const define: DefineCommand = (command) => {
         flags: { burn?: number; rules?: boolean; template?: string; policy?: string; json?: boolean },
       ) => {
         if (name === undefined) {
+          if ((flags.rules ?? flags.template ?? flags.policy ?? flags.burn) !== undefined)
+            throw new AirworthyError('invalid-input', `name the plan that the options apply to: ${PLAN_HELP}`);
           const plans = builtInPlanNames.map((one) => ({ name: one, description: builtInPlan(one).description ?? '' }));
           return flags.json
             ? printJson({ plans })

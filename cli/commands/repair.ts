@@ -5,7 +5,7 @@ import { repairOutcomes } from '../../shared/model/repair.js';
 import { describeSubject } from '../../shared/model/subject.js';
 import { ApiClient, addClientOptions, type ClientFlags } from '../api-client.js';
 import { addExamples, type DefineCommand, wholeNumberArgument } from '../command.js';
-import { simulatedMark } from '../print-wave.js';
+import { markedName, simulatedMark } from '../marks.js';
 import { print, printJson, printTable } from '../terminal.js';
 
 interface RecordFlags extends ClientFlags {
@@ -20,8 +20,8 @@ async function list(flags: ClientFlags): Promise<void> {
   const nodes = view.nodes.filter(({ health, repair }) => repair || health === 'quarantined');
   if (flags.json) return printJson({ nodes });
   if (nodes.length === 0) return print('No node needs a repair.');
-  const rows = nodes.map(({ name, simulated, repair, maintenance }) => [
-    simulated ? `${name} (simulated)` : name,
+  const rows = nodes.map(({ name, repair, maintenance, ...node }) => [
+    markedName(name, node),
     repair?.state ?? 'needs-person',
     repair?.reason ?? (maintenance ? 'It is in maintenance.' : 'Its settings allow no repair (repair.allow).'),
   ]);

@@ -7,6 +7,7 @@ import { ApiClient, addClientOptions, type ClientFlags } from '../api-client.js'
 import {
   addExamples,
   type DefineCommand,
+  datesOption,
   exitStatus,
   timeArgument,
   timeTextArgument,
@@ -71,12 +72,7 @@ export const define: DefineCommand = (command) => {
         'with --faults, a table of id, since, perhaps until, and what parts share, such as a rack',
       ),
     )
-    .addOption(
-      new Option('--dates <order>', 'the order of day and month, if dates could be read either way').choices([
-        'day-first',
-        'month-first',
-      ]),
-    );
+    .addOption(datesOption());
   addClientOptions(command).action(async (nodes: string | undefined, flags: Flags) => {
     const view = await ((flags.faults ?? flags.parts) === undefined ? fromCollector : fromTables)(nodes, flags);
     if (view.populations.every(({ tooLittleHistory }) => tooLittleHistory)) process.exitCode = exitStatus.incomplete;

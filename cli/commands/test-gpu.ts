@@ -21,7 +21,9 @@ import { scanNode } from '../scan-node.js';
 import { print, printWrapped } from '../terminal.js';
 import { writeUserFile } from '../write-file.js';
 
-/** It leaves half a minute of the eight for the load to end and the archive to be written. */
+/**
+ * The command takes at most eight minutes. The last half minute is for the load to end and the archive to be written.
+ */
 const DEADLINE_MS = 450_000;
 const CAPTURE_DEADLINE_MS = 30_000;
 const BURN_SECONDS = 10;
@@ -78,14 +80,19 @@ async function tryPlan(plan: Plan, settings: Settings, archive: Archive, signal:
     return 'incomplete';
   }
   const report = await checkNode({
-    ...{ plan, settings, signal, policy: resolvePolicy(undefined), force: false, disruptive: false },
+    plan,
+    settings,
+    signal,
+    policy: resolvePolicy(),
+    force: false,
+    disruptive: false,
     onResult({ entry, attempt }, outputs) {
       for (const [index, output] of outputs.entries())
         archive[`${plan.name}/${entry}-${attempt}-${index}.log`] = output;
     },
   });
   archive[`${plan.name}/report.json`] = strToU8(JSON.stringify(report));
-  printNodeReport(report, {});
+  printNodeReport(report);
   return report.verdict ?? 'incomplete';
 }
 

@@ -10,7 +10,6 @@ import type { Plan } from '../../shared/plans/plan.js';
 import { systemClock } from '../../shared/time/clock.js';
 import { previewWave } from '../../shared/waves/preview.js';
 import { addExamples, type DefineCommand, exitStatus } from '../command.js';
-import { confirm } from '../confirm.js';
 import { createLogger } from '../create-logger.js';
 import { defaultDataDir, warnOfNetworkStore } from '../data-folder.js';
 import { withDemo } from '../demo/run-demo.js';
@@ -24,9 +23,9 @@ import { printLimits, printWave } from '../print-wave.js';
 import { withAgent } from '../run-agent.js';
 import { type NodeScan, scanNode } from '../scan-node.js';
 import { serveHttpNearby, signInUrl } from '../serve-http.js';
-import { print, printJson, printNotice, styled } from '../terminal.js';
+import { confirm, print, printJson, printNotice, styled } from '../terminal.js';
 
-export interface ThisNode {
+interface ThisNode {
   url: string;
   /** Runs a wave on this machine, and follows it to its end. */
   runWave(plan: Plan): Promise<{ wave: WaveDetail; report: NodeReport }>;

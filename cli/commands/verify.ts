@@ -17,9 +17,8 @@ import { limits } from '../../shared/limits.js';
 import type { Verdict } from '../../shared/model/finding.js';
 import { ApiClient, addClientOptions, apiPath, type ClientFlags } from '../api-client.js';
 import { addExamples, type DefineCommand, exitStatus } from '../command.js';
+import { markOf, simulatedMark } from '../marks.js';
 import { printCertificate } from '../print-certificate.js';
-import { markOf } from '../print-findings.js';
-import { simulatedMark } from '../print-wave.js';
 import { describePath, readError, readTextFile } from '../read-text-file.js';
 import { print, printJson, printTable, type Text } from '../terminal.js';
 
@@ -51,7 +50,7 @@ function checkOutputs({ evidence }: Certificate, folder: string | undefined): Ou
     evidence.results.flatMap((result) => result.outputs.map(({ sha256, name }) => [sha256, name])),
   );
   const all = formatCount(outputs.size, 'raw output');
-  if (folder === undefined) return { outcome: 'skipped', message: `--outputs holds its ${all} against their hashes` };
+  if (folder === undefined) return { outcome: 'skipped', message: `--outputs compares its ${all} with their hashes` };
   let missing = 0;
   for (const [sha256, name] of outputs) {
     const path = join(folder, `${fileNameOf(sha256)}.txt`);

@@ -2,7 +2,7 @@ import { reasonsOf, splitWaived } from '../../shared/gate/judge-node.js';
 import type { JudgedVerdict } from '../../shared/waves/wave-record.js';
 import { ApiClient, addClientOptions, type ClientFlags } from '../api-client.js';
 import { addExamples, type DefineCommand } from '../command.js';
-import { markOf } from '../print-findings.js';
+import { markOf } from '../marks.js';
 import { print, printJson, printTable } from '../terminal.js';
 
 interface Flags extends ClientFlags {

@@ -8,12 +8,11 @@ import { compressHostList } from '../../shared/host-list.js';
 import type { WaveRecord } from '../../shared/waves/wave-record.js';
 import { ApiClient, addClientOptions, apiPath, type ClientFlags } from '../api-client.js';
 import { addExamples, collect, collectPairs, type DefineCommand, exitStatus, wholeNumberArgument } from '../command.js';
-import { confirm } from '../confirm.js';
 import { followWave } from '../follow-wave.js';
 import { burnOption, isPlanFile, loadPlan, loadPolicyChanges, PLAN_HELP } from '../load-plan.js';
 import { printNodeReport } from '../print-node-report.js';
 import { exitStatusOf, printPreview, printWave } from '../print-wave.js';
-import { print, printJson, printNotice, printTable } from '../terminal.js';
+import { confirm, print, printJson, printNotice, printTable } from '../terminal.js';
 
 const WAVE_HELP = 'its number or id';
 
@@ -66,8 +65,8 @@ async function watch(client: ApiClient, name: string, flags: ShowFlags): Promise
 
 async function previewAndStart(path: string, request: object, flags: RunFlags): Promise<void> {
   const client = await ApiClient.open(flags);
-  const send = (dryRun: boolean): Promise<WaveStarted> =>
-    client.send('POST', path, { ...request, force: flags.force, disruptive: flags.disruptive, dryRun });
+  const send = (dryRun: boolean, previewId?: string): Promise<WaveStarted> =>
+    client.send('POST', path, { ...request, force: flags.force, disruptive: flags.disruptive, dryRun, previewId });
   const planned = await send(true);
   if (!flags.json) printPreview(planned);
   if (planned.noAgent) printNotice(`Left out, since they have no agent: ${compressHostList(planned.noAgent)}`);
@@ -75,8 +74,10 @@ async function previewAndStart(path: string, request: object, flags: RunFlags): 
     if (planned.preview.missing.length > 0) process.exitCode = exitStatus.incomplete;
     return flags.json ? printJson(planned) : undefined;
   }
-  if (!flags.yes && process.stdin.isTTY && !(await confirm('Start it?'))) return printNotice('Nothing was started.');
-  const started = await send(false);
+  const asks = !flags.yes && process.stdin.isTTY;
+  if (asks && !(await confirm('Start it?'))) return printNotice('Nothing was started.');
+  // A node that joined while the question was open must not be loaded unseen.
+  const started = await send(false, asks ? planned.previewId : undefined);
   const { id = '', number, state } = started.wave ?? {};
   const standing = `\nWave ${number} ${state === 'queued' ? 'is queued until its nodes are free' : 'has started'}.`;
   if (flags.watch) {

@@ -9,8 +9,8 @@ import type { SimFleet } from './sim-fleet.js';
 const RATES = { node: 0.006, weakSlot: 0.05, afterReboot: 0.08 };
 const NODES_PER_WEAK_SLOT = 6;
 const SHAKY_MS = 3 * DAY_MS;
-/** The GPU is replaced at this fault. */
-const LAST_STRAW = 4;
+/** A GPU is replaced when it has had this many faults. */
+const FAULTS_TO_REPLACE = 4;
 const CREW = 'the repair crew';
 /** Gives a new GPU its baseline. */
 const NEW_GPU_PLAN = { name: 'new-gpu', checks: [{ check: 'gpu.enumeration' }, { check: 'gpu.hbm-bandwidth' }] };
@@ -83,7 +83,9 @@ export class Breakdowns {
     const count = (this.counts.get(gpu) ?? 0) + 1;
     this.counts.set(gpu, count);
     const [next, hours] =
-      count < LAST_STRAW ? (['reboot', 1 + random.below(8)] as const) : (['replace', 24 + random.below(72)] as const);
+      count < FAULTS_TO_REPLACE
+        ? (['reboot', 1 + random.below(8)] as const)
+        : (['replace', 24 + random.below(72)] as const);
     this.open.set(node, { gpu, next, dueMs: nowMs + hours * HOUR_MS });
   }
 

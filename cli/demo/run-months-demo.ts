@@ -7,14 +7,15 @@ import { formatCount } from '../../shared/format.js';
 import { DAY_MS } from '../../shared/units.js';
 import { exitStatus } from '../command.js';
 import { interruption, whenAborted } from '../interruption.js';
+import { printJobList } from '../jobs/print-jobs.js';
+import { simulatedMark } from '../marks.js';
 import { printTrackedFinding } from '../print-monitor.js';
 import { printRisk } from '../print-risk.js';
-import { simulatedMark } from '../print-wave.js';
 import { ProgressLine, print, printJson, printNotice, printTable, styled } from '../terminal.js';
 import { AgingFleet } from './aging-fleet.js';
 import { Breakdowns } from './breakdowns.js';
 import { demoSite, serveDemo } from './demo-site.js';
-import { printSimulatedJobs, simulateJobs } from './simulated-jobs.js';
+import { simulateJobs } from './simulated-jobs.js';
 
 const DAYS_A_MONTH = 30;
 const DEFAULT_NODES = 12;
@@ -167,7 +168,8 @@ export async function runMonthsDemo(flags: MonthsFlags): Promise<void> {
     if (flags.json) printJson({ ...outcome, jobs });
     else {
       printOutcome(outcome, flags.all === true);
-      printSimulatedJobs(jobs);
+      print();
+      printJobList(jobs, '');
     }
     if (outcome.days < days) process.exitCode = exitStatus.incomplete;
     if (flags.once || signal.aborted) return;

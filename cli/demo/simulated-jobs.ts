@@ -5,8 +5,6 @@ import type { JobList } from '../../shared/jobs/job-report.js';
 import { Random } from '../../shared/random.js';
 import { atOnce } from '../../shared/sliced.js';
 import { HOUR_MS, MINUTE_MS } from '../../shared/units.js';
-import { printJobList } from '../jobs/print-jobs.js';
-import { print } from '../terminal.js';
 
 const JOBS_SHOWN = 5;
 const FIRST_ID = 41_000;
@@ -64,9 +62,4 @@ export function simulateJobs({ store, fleet, jobs, clock }: Collector, fromMs: n
     for (const job of started) store.jobs.save(job);
   });
   return atOnce(jobs.list({ fromMs, toMs: nowMs, all: false, limit: JOBS_SHOWN }));
-}
-
-export function printSimulatedJobs(list: JobList): void {
-  print();
-  printJobList(list, '');
 }

@@ -3,7 +3,7 @@
 import { AirworthyError } from '../../shared/errors.js';
 import { readTime } from '../table/time-column.js';
 
-/** Seconds since 1970 have no need of one. A spreadsheet's count of days, which is shorter, is local. */
+/** Seconds since 1970 count as having a zone. A spreadsheet's count of days has fewer digits, and is local time. */
 const HAS_ZONE = /^\d{9,}[\d.,]*$|(?:\dZ|UTC|GMT|:\d\d(?:[.,]\d+)? ?[+-]\d\d(?::?\d\d)?)$/i;
 
 export function useTimeZone(zone: string): void {

@@ -9,7 +9,7 @@ import {
   HOW_COUNTED,
   timeOfFault,
 } from '../../shared/jobs/job-sentences.js';
-import { simulatedMark } from '../print-wave.js';
+import { simulatedMark } from '../marks.js';
 import { print, printTable, printWrapped, styled, type Text } from '../terminal.js';
 
 const STYLES = { ended: 'red', hit: 'red', slowed: 'yellow', none: 'dim' } as const;

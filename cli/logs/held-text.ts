@@ -23,7 +23,7 @@ export class HeldText {
   }
 
   private pack(): void {
-    // What zlib gives is part of a larger buffer, which a copy lets go.
+    // zlib returns a slice of a larger buffer, so it is copied to let that buffer be freed.
     this.pieces.push(Buffer.from(deflateRawSync(this.rest.subarray(0, OUTPUT_CHUNK_BYTES), { level: 1 })));
     this.rest = this.rest.subarray(OUTPUT_CHUNK_BYTES);
   }

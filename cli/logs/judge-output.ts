@@ -1,11 +1,9 @@
 import { groupBy, sum, unique } from '../../shared/collections.js';
-import type { Policy } from '../../shared/model/rule.js';
 import type { LeftOut } from '../../shared/parsing/left-out.js';
 import type { ParsedEvent, ParsedOutput, Reading } from '../../shared/parsing/tool-format.js';
 import { resolvePolicy } from '../../shared/policy/policy.js';
 import { judgeLogEvents, judgeLogStates } from '../../shared/survey/log-states.js';
 import { formats } from '../../subsystems/formats.js';
-import { readLogText } from './log-reader.js';
 import { isKnown, type LogFile, toLog } from './measure-logs.js';
 import { nameNodes } from './name-nodes.js';
 
@@ -44,7 +42,7 @@ export function judgeFiles(files: readonly LogFile[], policy = resolvePolicy()):
   const nodeOf = nameNodes(files);
   const runs = files.flatMap((file) => file.runs.map((run) => ({ ...run, path: file.path, node: nodeOf(file, run) })));
   const hasNodes = unique(runs.map(({ node }) => node)).length > 1;
-  // A finding names its node, so each run plays a node of its own, whose name is then taken off.
+  // Each run gets a placeholder node name, by which its findings are found. The name is then removed from the messages.
   const logs = runs.map((run, at) => toLog(`#${at}`, run.path, run));
   const findings = groupBy(
     [...logs.flatMap((log) => judgeLogEvents(policy, log, true)), ...judgeLogStates(policy, logs).findings],
@@ -87,12 +85,4 @@ export function judgeFiles(files: readonly LogFile[], policy = resolvePolicy()):
     unreadLines: sum(files.map(({ unreadLines }) => unreadLines)),
     thinnedValues: sum(files.map(({ thinnedValues }) => thinnedValues)),
   };
-}
-
-let defaults: Policy | undefined;
-
-/** The same for one text, by the default policy unless another is given. */
-export function judgeOutput(text: string, formatName?: string, policy?: Policy): JudgedOutput | undefined {
-  defaults ??= resolvePolicy();
-  return judgeFiles([{ path: '-', ...readLogText(text, formatName) }], policy ?? defaults);
 }

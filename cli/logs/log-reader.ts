@@ -12,7 +12,10 @@ import { type Run, type RunConditions, RunList, Tally } from './runs.js';
 import { FormatSet, type SectionSink, SectionSplitter } from './sections.js';
 
 const BLOCK_LENGTH = 2 ** 17;
-/** Of all hosts together. A parallel shell runs a few dozen at a time, so those not heard from for longest have ended. */
+/**
+ * For all hosts together. A parallel shell runs a few dozen at a time, so past this limit the longest silent are
+ * closed.
+ */
 const MAX_HELD_BYTES = 4 * limits.toolRunBytes;
 /** What the readers of one host take in memory, counted as values. */
 const VALUES_A_HOST = 10;
@@ -52,7 +55,9 @@ export function incompleteRun(problem: string, host?: string, format?: string): 
   return { format, host, status: 'incomplete', measurements: [], events: [], problems: [problem] };
 }
 
-/** A library warns of much that it then does without, so a tool that ended well has the last word. */
+/**
+ * Drops a library's warnings if the tool that uses it succeeded, since libraries warn of much that they work around.
+ */
 function withoutLibraryNoise(runs: Run[]): Run[] {
   const statuses = groupBy(runs, ({ format, host }) => `${format} ${host}`);
   return runs.filter(({ format, host, status, events }) => {
@@ -165,7 +170,7 @@ export class LogReader {
     try {
       hosts = expandHostList(run.host ?? '');
     } catch {
-      // What only resembles a host list still stands for somebody, whose fault must not be lost.
+      // A name that only resembles a host list is kept as one host, so that its fault is not lost.
       return [run];
     }
     this.tally.add((hosts.length - 1) * (run.measurements.length + run.events.length), hosts.length - 1);
@@ -275,10 +280,4 @@ export class LogReader {
       },
     };
   }
-}
-
-export function readLogText(text: string, formatName?: string): LogContent {
-  const reader = new LogReader(formatName);
-  reader.write(text);
-  return reader.finish();
 }

@@ -70,7 +70,7 @@ class OpenRun {
     const sizeOf = (): number => output.measurements.length + output.events.length;
     const before = sizeOf();
     output.toolVersion ??= structuredClone(toolVersion);
-    // What a parser gives holds pieces of its text, and copies let that text go.
+    // A parser's strings are slices of the whole text, so they are copied to let that text be freed.
     for (const problem of structuredClone(problems)) output[status === 'ok' ? 'remark' : status](problem);
     for (const event of structuredClone(events)) output.event(event);
     for (const gpu of structuredClone(knownGpus)) output.knowGpu(gpu);

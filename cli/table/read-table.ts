@@ -11,8 +11,8 @@ import { CHUNK_BYTES } from '../unpack.js';
 import { columnKey, findLayout, type Layout } from './layout.js';
 
 const MAX_ROW_LENGTH = 2 ** 20;
-/** So much of a file shows what the whole of it will need. */
-const TELLING_BYTES = 16 * 2 ** 20;
+/** After this many bytes, the memory that the whole file will need can be estimated. */
+const ESTIMATE_AFTER_BYTES = 16 * 2 ** 20;
 /** For later rows that take less memory than the first. */
 const ALLOWANCE = 1.15;
 const CONTROL = /[\p{Cc}\u200b\ufeff]/u;
@@ -159,7 +159,7 @@ export async function openTable(from: string | TextSource, wanted: readonly stri
       // A chunk of text was at least CHUNK_BYTES in the file, whatever its encoding.
       let bytes = CHUNK_BYTES;
       for await (const chunk of rest) {
-        if (size && bytes >= TELLING_BYTES) progressListener?.(Math.min(1, (bytes * ALLOWANCE) / size));
+        if (size && bytes >= ESTIMATE_AFTER_BYTES) progressListener?.(Math.min(1, (bytes * ALLOWANCE) / size));
         bytes += Math.max(CHUNK_BYTES, chunk.length);
         lastChunk = chunk || lastChunk;
         yield chunk;

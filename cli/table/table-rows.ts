@@ -36,7 +36,7 @@ export interface ValueColumn {
   metric?: MetricColumn;
   reading?: Reading;
   numbers: NumberColumn;
-  /** The row that each value is of, less the value's own number. That leaves a constant in a wide table. */
+  /** Each value's row number minus its own index. In a wide table that is constant, and so packs well. */
   offsets: PackedColumn;
   /** Why a reading that nobody asked for could not be read. */
   failure?: string;

@@ -131,7 +131,7 @@ interface SheetColumn {
 interface OpenSheet {
   columns: SheetColumn[];
   gpus: PackedColumn;
-  /** Less the row's own number, which leaves a constant in most tables. */
+  /** Each row's line number minus its own index. In most tables that is constant, and so packs well. */
   lines: PackedColumn;
   times?: TimeColumn;
 }

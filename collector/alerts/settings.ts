@@ -1,6 +1,5 @@
 import { z } from 'zod';
-
-export const alertTypes = ['alertmanager', 'slack', 'webhook'] as const;
+import { alertTypes } from '../../shared/api/states.js';
 
 const targetSchema = z
   .strictObject({

@@ -26,7 +26,7 @@ interface Format {
   alertsPerRequest: number;
   /** It takes one request a second, and may drop the rest of a burst without saying so. */
   isRateLimited?: boolean;
-  /** Absent where this receiver has no use for it. */
+  /** Gives the request's body, or nothing if this receiver has no use for these alerts. */
   body(alerts: Alert[], target: AlertTarget, nowMs: number): unknown;
 }
 

@@ -1,12 +1,12 @@
 import { PRESENT_RECHECKS } from '../../shared/analysis/drift/history.js';
 import { describeValue } from '../../shared/analysis/sentences.js';
 import { median } from '../../shared/analysis/statistics.js';
-import type { BaselineView, HistoryEntry, PartHistory } from '../../shared/api/monitor-views.js';
+import type { BaselineView, HashBaseline, HistoryEntry, PartHistory } from '../../shared/api/monitor-views.js';
 import { groupBy } from '../../shared/collections.js';
 import { AirworthyError } from '../../shared/errors.js';
 import { formatNumber } from '../../shared/format.js';
 import type { RepairOutcome } from '../../shared/model/repair.js';
-import { nodeSubject, type Subject } from '../../shared/model/subject.js';
+import { gpuSubject, nodeSubject, type Subject } from '../../shared/model/subject.js';
 import { wordingOf } from '../../shared/rules/measurement.js';
 import type { Fleet } from '../fleet.js';
 import type { Trend } from '../store/measurement-store.js';
@@ -18,7 +18,7 @@ import type { FindingTracker } from './finding-tracker.js';
 const RATE_UNITS = new Set(['bytes_per_second', 'flops']);
 
 interface Dependencies {
-  store: Pick<Store, 'nodes' | 'waves' | 'measurements' | 'history' | 'findings'>;
+  store: Pick<Store, 'nodes' | 'waves' | 'measurements' | 'digests' | 'history' | 'findings'>;
   fleet: Fleet;
   tracker: FindingTracker;
 }
@@ -49,6 +49,19 @@ export class PartViews {
           (earlier || isCurrent(trend)) && (metric === undefined || metric === trend.baseline.measurement.metric),
       )
       .map((trend) => this.view(trend, points));
+  }
+
+  /** The hashes that the corruption check holds GPUs against. Only a GPU that is in one of the nodes is listed. */
+  hashes({ nodeIds, part }: BaselineQuery): HashBaseline[] {
+    const { store, fleet } = this.uses;
+    const wanted = part === undefined ? undefined : this.find(part);
+    return nodeIds.flatMap((nodeId) => {
+      const gpus = store.nodes.get(nodeId)?.inventory.gpus.filter(({ uuid }) => (wanted ?? uuid) === uuid) ?? [];
+      return gpus.flatMap((gpu) => {
+        const owner = { node: fleet.nameOf(nodeId), subject: gpuSubject(gpu), simulated: fleet.isSimulated(nodeId) };
+        return store.digests.ofSubject(owner.simulated, gpu.uuid).map((baseline) => ({ ...owner, ...baseline }));
+      });
+    });
   }
 
   /** A node's history holds that of its parts while they were in it. */

@@ -41,7 +41,7 @@ interface Span {
   lagMs: number;
 }
 
-/** Holds the stored jobs against the findings. Nothing of that is stored, so evidence that comes late still counts. */
+/** Matches the stored jobs with findings. The result is not stored, so evidence that comes late still counts. */
 export class JobViews {
   /** By `check/rule`. */
   private readonly lagsMs: Map<string, number>;

@@ -75,7 +75,7 @@ export class RemoteWriter {
   private failure?: string;
   private refusalLoggedAtMs = Number.NEGATIVE_INFINITY;
 
-  /** Before ingest listens. A new target starts with the samples that arrive from now on. */
+  /** Construct it before ingest listens. A new target starts with the samples that arrive from now on. */
   constructor(private readonly options: { stores: IngestStores; target: RemoteWriteTarget; logger: Logger }) {
     const { stores, target } = options;
     this.receiver = new Receiver(target, this.stopping.signal);

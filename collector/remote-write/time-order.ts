@@ -79,7 +79,9 @@ export class TimeOrder {
       .flatMap(([nodeId]) => this.release(nodeId));
   }
 
-  /** For what was held when the collector stopped. Its agent has yet to reconnect, and may be in mid-backlog. */
+  /**
+   * Holds again a block that was held when the collector stopped. Its agent may have been partway through its backlog.
+   */
   resume(entry: BlockEntry, nowMs: number): void {
     const { nodeId } = entry;
     const hold = this.holds.get(nodeId) ?? { entries: [], quietMs: 0, hasBacklog: true, takenAtMs: nowMs };

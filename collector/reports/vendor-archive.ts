@@ -15,7 +15,7 @@ import { REPORT_VERSION, type Report } from './report.js';
 
 const HISTORY_SHOWN = 30;
 
-/** One that the collector tracks also has a life. */
+/** A finding that the collector tracks also has an id and times. */
 export interface CaseFinding extends Finding {
   id?: number;
   openedAtMs?: number;
@@ -24,7 +24,7 @@ export interface CaseFinding extends Finding {
 }
 
 export interface VendorCase {
-  /** The node's. */
+  /** The node's name. */
   name: string;
   simulated: boolean;
   hardware?: CertifiedHardware;
@@ -32,7 +32,7 @@ export interface VendorCase {
   findings: CaseFinding[];
   events: NodeEvent[];
   results: CheckResult[];
-  /** Of the findings' parts. */
+  /** The history of the findings' parts. */
   history: StoredEntry[];
   /** By the name of its file. */
   telemetry: Map<string, SeriesPoints[]>;

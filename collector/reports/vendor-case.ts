@@ -223,7 +223,10 @@ function fileOfRecords(
   });
 }
 
-/** With what it explains. Of a finding on several nodes, the evidence is that of `nodeName`, or else of the first. */
+/**
+ * Includes the findings that it explains. If it is on several nodes, the evidence is from `nodeName`, or else the
+ * first.
+ */
 export function vendorFileOfFinding(
   sources: VendorSources,
   role: Role,
@@ -240,7 +243,10 @@ export function vendorFileOfFinding(
   return fileOfRecords(sources, role, nodeId, own);
 }
 
-/** The node's open failures; without any, its last that was not waived; without that, what its latest wave left. */
+/**
+ * Covers the node's open failures. If there are none, it takes the last one that was not waived, or else the latest
+ * wave.
+ */
 export function vendorFileOfNode(
   sources: VendorSources,
   role: Role,

@@ -67,7 +67,10 @@ export class Drainer {
     this.afterEach = listener;
   }
 
-  /** Undefined where the scheduler's last answer showed our drain on the node, within the breaker, and no job. */
+  /**
+   * Says why the node is not safely out of service. Undefined if it has our drain, within the breaker's limit, and no
+   * job.
+   */
   whyNotHeld(nodeId: string): string | undefined {
     const { source, breaker, settings } = this.options;
     const name = source.nodeName(nodeId);

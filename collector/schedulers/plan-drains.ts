@@ -6,7 +6,7 @@ import type { DrainSettings } from './settings.js';
 export interface ServiceRecord {
   quarantine?: { atMs: number; reason: string };
   maintenance?: { note?: string };
-  /** A fault of it may have been lost with its records. */
+  /** A fault of the node may have been lost with the collector's latest records, so an existing drain stays. */
   unsettled?: object;
   /** It has passed the production plan, or was adopted as already in service. */
   admitted?: boolean;

@@ -211,7 +211,7 @@ export class Reconciliation {
     }
   }
 
-  /** One node's trouble does not keep the others from being drained or released. */
+  /** Records an error and goes on, so that one node's error does not keep the others from being drained or released. */
   private async attempt(names: string[], work: () => Promise<void>): Promise<boolean> {
     try {
       await work();

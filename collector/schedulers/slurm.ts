@@ -156,7 +156,7 @@ export class Slurm implements Scheduler, Holds {
     return jobs.map(([, id]) => ({ name: `job ${id}`, hasGpus: true }));
   }
 
-  /** Jobs that are running may finish. Being magnetic, it takes the agents' `srun` without being named. */
+  /** Running jobs may finish. The reservation is magnetic, so the agents' `srun` uses it without naming it. */
   async reserve(waveId: string, names: string[]): Promise<void> {
     await this.run(
       'scontrol',

@@ -84,10 +84,18 @@ export async function importLogs(
   const contents = logs.map(({ node, format, text = '', sha256 = sha256Of(text) }) =>
     [node, format, sha256].join('\n'),
   );
-  const digest = sha256Of(contents.toSorted().join('\n')).slice(0, 16);
+  // Another policy may give other findings, so it makes another import.
+  const identity = [...contents.toSorted(), ...(policy === undefined ? [] : [JSON.stringify(policy)])];
+  const digest = sha256Of(identity.join('\n')).slice(0, 16);
   const stepIdOf = (index: number): string => `import-${digest}-${index}`;
+  const findRepeat = (): Imported | undefined => {
+    const [earlier] = store.results.find({ stepId: stepIdOf(0) });
+    return earlier && { wave: store.waves.require(earlier.waveId), isRepeat: true };
+  };
+  const repeat = findRepeat();
+  if (repeat) return repeat;
 
-  // Reading the request, judging and storing each take their own turn, so that agents are heard in between.
+  // Judging and storing each get their own turn of the event loop, so that other work can run in between.
   await setImmediate();
   const judged = judgeSurvey(surveyLogs(logs, skipped, resolvePolicy(policy, 'policy', sitePolicy)));
   // Of a node's runs in one file, the first has the file's text.
@@ -96,8 +104,9 @@ export async function importLogs(
   );
   const findings = groupByCause(judged.findings.map((finding) => importedFinding(finding, stepIds)));
   await setImmediate();
-  const [earlier] = store.results.find({ stepId: stepIdOf(0) });
-  if (earlier) return { wave: store.waves.require(earlier.waveId), isRepeat: true };
+  // Another request may have stored the same logs meanwhile.
+  const overtaken = findRepeat();
+  if (overtaken) return overtaken;
 
   const atMs = clock.nowMs();
   const resultOf = (waveId: string, log: Log, index: number): CheckResult => {

@@ -48,6 +48,15 @@ export class DigestStore {
       .map((row) => ({ subjectId: row.subjectId, values: this.valuesOf(row.id) }));
   }
 
+  /** One GPU's baselines, for every cohort that it has been in. */
+  ofSubject(simulated: boolean, subjectId: string): { cohort: string; waveId: string; values: Values }[] {
+    const sql = `SELECT cohort, wave_id AS waveId, document_id AS id FROM digest_baselines
+      WHERE subject_id = ? AND simulated = ? ORDER BY position`;
+    return this.database
+      .all<{ cohort: string; waveId: string; id: number }>(sql, subjectId, Number(simulated))
+      .map(({ id, ...row }) => ({ ...row, values: this.valuesOf(id) }));
+  }
+
   private valuesOf(id: number): Values {
     if (this.valuesById.size > MAX_REMEMBERED) this.valuesById.clear();
     const values = this.valuesById.get(id) ?? this.documents.parsed<Values>(id);

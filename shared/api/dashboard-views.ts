@@ -24,9 +24,9 @@ export interface StreamMessage {
 }
 
 export const foundGpuSchema = z.object({
-  node: z.string().describe('The node that it is in, or was last in'),
+  node: z.string().describe('The node that the GPU is in, or was last in'),
   index: z.number(),
-  gone: z.boolean().optional().describe('The node no longer lists it'),
+  gone: z.boolean().optional().describe('True if the node no longer lists the GPU'),
   uuid: z.string(),
   serial: z.string().optional(),
 });
@@ -51,11 +51,11 @@ const mapStateSchema = z
     'untested',
     'expected',
   ])
-  .describe('`expected` has never joined');
+  .describe("The node's state on the map. An `expected` node has never joined");
 
 const contactSchema = z
   .enum(['live', 'stale', 'offline'])
-  .describe('`stale` is connected, but its telemetry has stopped');
+  .describe('A `stale` node is connected, but its telemetry has stopped');
 
 const mapNodeSchema = z.object({
   name: z.string(),
@@ -65,14 +65,14 @@ const mapNodeSchema = z.object({
       domain: z
         .string()
         .optional()
-        .describe('Its NVLink partition, as CLUSTER-UUID.CLIQUE; absent where it is in none'),
-      index: z.number().optional().describe("Its place among the rack's compute trays"),
+        .describe("The tray's NVLink partition, as CLUSTER-UUID.CLIQUE. Absent if it is in none"),
+      index: z.number().optional().describe("The tray's place among the rack's compute trays"),
     })
     .optional()
-    .describe('Where its NVLink reaches other nodes'),
+    .describe("Present if the node's NVLink reaches other nodes"),
   state: mapStateSchema,
-  verdict: verdictSchema.optional().describe('The one that `recent` counts'),
-  quarantine: z.string().optional().describe('Why it is in quarantine, and what will release it'),
+  verdict: verdictSchema.optional().describe("The node's verdict that `recent` counts"),
+  quarantine: z.string().optional().describe('Why the node is in quarantine, and what will release it'),
   contact: contactSchema,
   simulated: z.boolean(),
   replayed: replayedSchema,
@@ -86,8 +86,11 @@ const recentVerdictsSchema = z.object({
   incomplete: z.number(),
   causes: z
     .array(z.object({ check: z.string(), nodes: z.number() }))
-    .describe('Nodes that failed any of its waves in the period, by the first check of the plan that they failed'),
-  meanSecondsToCertify: z.number().optional().describe("From the start of a node's first wave, through any retests"),
+    .describe('How many nodes failed a wave of this plan in the period, by the first check that they failed'),
+  meanSecondsToCertify: z
+    .number()
+    .optional()
+    .describe("The mean time from the start of a node's first wave to its certificate, retests included"),
 });
 
 export const overviewViewSchema = z.object({
@@ -96,11 +99,13 @@ export const overviewViewSchema = z.object({
   recent: recentVerdictsSchema.describe('Each node counts once, by its latest verdict of one plan within the period'),
   plans: z
     .array(z.string())
-    .describe('Those that have given verdicts. `recent` follows the first unless another is asked for'),
-  waves: z.array(waveSummarySchema).describe('Those that have not ended, then the latest that have. No rechecks'),
-  findings: z.array(trackedFindingSchema).describe('The worst, without their members'),
+    .describe('The plans that have given verdicts. `recent` uses the first, unless the request names another'),
+  waves: z
+    .array(waveSummarySchema)
+    .describe('The unfinished waves, then the latest finished ones. Rechecks are left out'),
+  findings: z.array(trackedFindingSchema).describe('The worst findings, without their members'),
   findingCount: z.number(),
-  quarantinedCount: z.number().describe('All quarantined nodes, whatever their `state` shows'),
+  quarantinedCount: z.number().describe('How many nodes are quarantined, whatever their `state` shows'),
 });
 
 export const fleetMetricsSchema = z.object({ live: z.array(metricSchema), measured: z.array(metricSchema) });
@@ -126,7 +131,10 @@ const burnSpanSchema = z.object({
   entry: z.string(),
   fromMs: z.number(),
   toMs: z.number(),
-  running: z.boolean().optional().describe('The step still runs. Its load is only known when it ends'),
+  running: z
+    .boolean()
+    .optional()
+    .describe('True while the step runs. The exact time under load is known only when it ends'),
 });
 
 const gridRowSchema = z.object({
@@ -145,17 +153,22 @@ export const waveGridSchema = z.object({
 
 export const wavePowerSchema = z.object({
   atMs: z.array(z.number()),
-  watts: z.array(z.number().nullable()).describe('All GPUs together, as the mean of each step. Null if none reported'),
-  nodesRead: z.number().describe('Where fewer nodes were read than the wave has, `watts` is scaled up from them'),
+  watts: z
+    .array(z.number().nullable())
+    .describe('The mean power of all GPUs together in each step of time. Null if none reported'),
+  nodesRead: z.number().describe('How many nodes were read. If the wave has more, `watts` is scaled up from these'),
   nodeCount: z.number(),
-  nowWatts: z.number().optional().describe('Of all the nodes with live telemetry, while the wave runs'),
+  nowWatts: z
+    .number()
+    .optional()
+    .describe('While the wave runs, the present power of all its nodes with live telemetry'),
 });
 
 const placedValueSchema = z.object({
   node: z.string(),
   subject: subjectSchema,
   value: z.number(),
-  waveId: z.string().optional().describe('Of a node that a retest left out: the first wave, which measured it'),
+  waveId: z.string().optional().describe('The first wave, if the value is from a node that the retest left out'),
 });
 
 /** Comparable values of one wave. */
@@ -177,28 +190,28 @@ export const distributionSchema = z.object({
   specification: z.object({ min: z.number().optional(), max: z.number().optional() }),
   flagged: z
     .array(placedValueSchema.extend({ effect: findingSchema.shape.effect }))
-    .describe('The furthest of the values that broke a rule'),
+    .describe('The most extreme of the values that broke a rule'),
   flaggedCount: z.number(),
   marked: z.array(placedValueSchema).describe('The values of the node that was asked for'),
 });
 
 const fabricPortSchema = z.object({
   name: z.string(),
-  bytesPerSecond: z.number().optional().describe("Its lowest in the node's last measurement"),
+  bytesPerSecond: z.number().optional().describe("The port's lowest rate in the node's last measurement"),
   state: z
     .enum(['accused', 'slow', 'pass', 'unmeasured'])
-    .describe('`accused` is what isolation named. A `slow` port may only have had a bad partner'),
+    .describe('Fault isolation blamed an `accused` port. A `slow` port may only have had a bad partner'),
 });
 
 const fabricLeafSchema = z.object({
-  name: z.string().optional().describe('Absent where the inventory does not say'),
+  name: z.string().optional().describe('The leaf switch. Absent if the inventory does not name it'),
   accused: z.boolean(),
   nodes: z.array(z.object({ name: z.string(), accused: z.boolean(), ports: z.array(fabricPortSchema) })),
 });
 
 const slowPairSchema = z.object({
   entry: z.string(),
-  node: z.string().describe('The end that more speaks against'),
+  node: z.string().describe('The end of the pair that is more likely at fault'),
   partner: z.string(),
   port: z.string(),
   metric: z.string(),
@@ -208,12 +221,12 @@ const slowPairSchema = z.object({
 
 export const fabricViewSchema = z.object({
   leaves: z.array(fabricLeafSchema),
-  slowPairs: z.array(slowPairSchema).describe('The first few hundred'),
+  slowPairs: z.array(slowPairSchema).describe('The first few hundred slow pairs'),
   slowPairCount: z.number(),
   findings: z.array(causeSchema),
   shared: z
     .array(z.object({ entry: z.string(), node: z.string(), measurement: opaque<Measurement>('A measurement') }))
-    .describe('What was concluded of storage and other things that all nodes share. `node` has its evidence'),
+    .describe('Measurements of storage and other things that all nodes share. The evidence is kept with `node`'),
 });
 
 const outputSchema = z.object({ name: z.string(), sha256: z.string(), bytes: z.number() });
@@ -221,15 +234,17 @@ const outputSchema = z.object({ name: z.string(), sha256: z.string(), bytes: z.n
 export const stepOutputsSchema = z.object({
   members: z
     .array(z.object({ node: z.string(), outputs: z.array(outputSchema) }))
-    .describe('The first few that kept any'),
+    .describe('The first few nodes of the step that kept any output'),
 });
 
 export const derivationSchema = z.object({
   sentence: z.string().describe('How the value was derived'),
   marks: z
     .array(z.object({ sha256: z.string(), start: z.number(), end: z.number() }))
-    .describe('The numbers that it came from, as places in outputs, counted in UTF-16 code units'),
-  keptBy: stepOutputsSchema.shape.members.element.optional().describe('Where a partner in the step ran the tool'),
+    .describe("Where the value's source numbers stand in the outputs, counted in UTF-16 code units"),
+  keptBy: stepOutputsSchema.shape.members.element
+    .optional()
+    .describe('The partner that has the output, if another node of the step ran the tool'),
 });
 
 export type Derivation = z.output<typeof derivationSchema>;

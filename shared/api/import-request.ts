@@ -31,7 +31,7 @@ const eventSchema = z.strictObject({
 const logSchema = z.strictObject({
   node: name,
   path: text,
-  format: name.optional().describe('Absent where no parser knows it'),
+  format: name.optional().describe("The log's format. Absent if it was not recognised"),
   status: z.enum(['ok', 'fault', 'incomplete']),
   measurements: z.array(measurementSchema),
   events: z.array(eventSchema).default([]),
@@ -45,13 +45,13 @@ const logSchema = z.strictObject({
 });
 
 export const outputChunkSchema = z.strictObject({
-  sha256: sha256.describe('Of the whole text'),
+  sha256: sha256.describe('The SHA-256 of the whole text'),
   index: z
     .int()
     .min(0)
     .max(limits.toolOutputBytes / OUTPUT_CHUNK_BYTES - 1),
   last: z.boolean(),
-  deflated: z.base64().describe('Up to 256 KiB of it, as raw deflate'),
+  deflated: z.base64().describe('Up to 256 KiB of the text, compressed with raw deflate'),
 });
 
 export type OutputChunkRequest = z.output<typeof outputChunkSchema>;
@@ -67,7 +67,7 @@ export type ImportRequest = z.output<typeof importRequestSchema>;
 
 export const importedSchema = z.object({
   wave: waveRecordSchema,
-  isRepeat: z.boolean().describe('The same logs were imported before, as this wave'),
+  isRepeat: z.boolean().describe('True if the same logs were imported before. `wave` is then that import'),
 });
 
 export type Imported = z.output<typeof importedSchema>;

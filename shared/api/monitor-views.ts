@@ -3,7 +3,7 @@ import { jobSchema } from '../jobs/job.js';
 import { type Cause, findingSources } from '../model/finding.js';
 import { repairActions, repairOutcomes } from '../model/repair.js';
 import { causeSchema, replayedSchema, seriesSchema, subjectSchema } from '../model/schemas.js';
-import { findingStates, healths } from './states.js';
+import { alertTypes, findingStates, healths } from './states.js';
 import { findingViewSchema } from './views.js';
 
 /** Who did something, when, and why. */
@@ -13,7 +13,7 @@ const membersSchema: z.ZodType<Cause[]> = z.lazy(() => z.array(z.union([trackedF
 
 const occurrenceSchema = z.object({
   fromMs: z.number(),
-  toMs: z.number().describe('Of a condition, when it was last seen'),
+  toMs: z.number().describe('For a lasting condition, when it was last seen'),
   value: z.number().optional(),
   waveId: z.string().optional(),
   eventId: z.string().optional(),
@@ -27,18 +27,24 @@ export const trackedFindingSchema = findingViewSchema
     members: membersSchema,
     openedAtMs: z.number(),
     lastSeenMs: z.number(),
-    returns: z.number().describe('How often it has come back after being resolved'),
+    returns: z.number().describe('How often the finding has come back after being resolved'),
     acknowledged: remarkSchema.optional(),
     silenced: remarkSchema.extend({ untilMs: z.number() }).optional(),
     resolved: remarkSchema.optional(),
-    occurrences: z.array(occurrenceSchema).optional().describe('The last 1,000, oldest first. Lists leave them out'),
+    occurrences: z
+      .array(occurrenceSchema)
+      .optional()
+      .describe('The last 1,000 occurrences, oldest first. Lists of findings leave them out'),
     jobs: z
       .array(jobSchema.pick({ id: true, name: true, user: true, state: true, startMs: true, endMs: true }))
       .optional()
-      .describe('The last 20 jobs that were on its nodes at the time. Absent where the collector has no jobs'),
+      .describe("The last 20 jobs that were on the finding's nodes at the time. Absent if the collector has no jobs"),
     jobCount: z.number().optional(),
   })
-  .meta({ id: 'TrackedFinding', description: 'A finding with its state. What it explains is among its members' });
+  .meta({
+    id: 'TrackedFinding',
+    description: 'A finding with its state. Its members are the findings that it explains',
+  });
 
 const repairViewSchema = z.object({
   state: z.enum(['waiting', 'dry-run', 'running', 'rechecking', 'needs-person']),
@@ -48,21 +54,27 @@ const repairViewSchema = z.object({
 
 export const nodeHealthSchema = z.object({
   health: z.enum(healths),
-  reason: z.string().describe('Empty for a healthy node. Of a quarantine it also says what will release it'),
-  findingIds: z.array(z.number()).describe('Its findings that are not resolved'),
+  reason: z
+    .string()
+    .describe('Why the node is not healthy and, for a quarantine, what will release it. Empty for a healthy node'),
+  findingIds: z.array(z.number()).describe("The node's findings that are not resolved"),
   quarantinedAtMs: z.number().optional(),
   maintenance: remarkSchema
     .extend({ ended: z.boolean().optional() })
     .optional()
-    .describe('With `ended`, the node waits for the recheck that closes it'),
-  released: z.boolean().describe('Its agent has closed its handles on the GPUs'),
+    .describe(
+      'Present during maintenance. With `ended`, the node is waiting for the recheck that returns it to service',
+    ),
+  released: z.boolean().describe("Whether the node's agent has closed its handles on the GPUs"),
   lastRecheckMs: z.number().optional(),
   probationUntilMs: z
     .number()
     .optional()
-    .describe('It has lately returned from repair, and is on probation until then'),
-  repair: repairViewSchema.optional().describe('Of a quarantined node whose settings allow repairs'),
-  overdue: z.boolean().describe('Its recheck has found no idle time for too long'),
+    .describe('When the probation ends, if the node has recently returned from repair'),
+  repair: repairViewSchema
+    .optional()
+    .describe("The repair's progress, if the node is quarantined and its settings allow repairs"),
+  overdue: z.boolean().describe('Whether the node has been too busy for its recheck for too long'),
 });
 
 export const nodeHealthViewSchema = nodeHealthSchema.extend({
@@ -72,7 +84,7 @@ export const nodeHealthViewSchema = nodeHealthSchema.extend({
   replayed: replayedSchema,
 });
 
-const stackSchema = z.string().optional().describe('Such as "driver 570.86"');
+const stackSchema = z.string().optional().describe('The software versions at the time, such as "driver 570.86"');
 const recheckPointSchema = z.object({ atMs: z.number(), value: z.number(), waveId: z.string(), stack: stackSchema });
 
 /** One metric of one part: the baseline that it is held against, and what was measured since. */
@@ -87,12 +99,23 @@ export const baselineViewSchema = seriesSchema.extend({
   repeats: z.object({ count: z.number(), spread: z.number() }).optional(),
   observedSeconds: z.number().optional(),
   stack: stackSchema,
-  seriesId: z.number().describe('A baseline shares it with those that it renewed'),
-  current: z.boolean().describe('False once it has been renewed'),
+  seriesId: z.number().describe('The same for a baseline and the earlier ones that it replaced'),
+  current: z.boolean().describe('False once a renewal has replaced this baseline'),
   present: z.number().optional().describe('The median of the last three rechecks'),
-  findingId: z.number().optional().describe('The finding, where it has drifted'),
+  findingId: z.number().optional().describe('The drift finding, if the value has drifted'),
   findingIds: z.array(z.number()).optional().describe('With `points`: all findings that this value has ever had'),
-  rechecks: z.array(recheckPointSchema).describe('Oldest first. Only the last three, unless `points` is given'),
+  rechecks: z
+    .array(recheckPointSchema)
+    .describe('The rechecks, oldest first. Only the last three are listed, unless `points` is given'),
+});
+
+export const hashBaselineSchema = z.object({
+  node: z.string(),
+  subject: subjectSchema,
+  simulated: z.boolean(),
+  waveId: z.string().describe('The wave in which the GPU gave these hashes'),
+  cohort: z.string().describe('The GPU model, software and seed for which the hashes hold'),
+  values: z.record(z.string(), z.string()).describe('The hash of each computation, by its name'),
 });
 
 const historyEntrySchema = z.object({
@@ -112,23 +135,23 @@ const historyEntrySchema = z.object({
     'repair',
     'errors',
   ]),
-  node: z.string().describe('Where the part was then'),
-  partId: z.string().optional().describe("In a node's history, the part that it is about"),
+  node: z.string().describe('The node that the part was in at the time'),
+  partId: z.string().optional().describe("In a node's history, the part that the entry is about"),
   message: z.string(),
   waveId: z.string().optional(),
   findingId: z.number().optional(),
-  effect: findingViewSchema.shape.effect.optional().describe('That the finding had then'),
-  outcome: z.enum(repairOutcomes).optional().describe('Of a repair that a person made'),
-  files: z.record(z.string(), z.string()).optional().describe("Of a capture: each file's SHA-256, by its name"),
+  effect: findingViewSchema.shape.effect.optional().describe("The finding's effect at the time"),
+  outcome: z.enum(repairOutcomes).optional().describe('The outcome of a repair that a person made'),
+  files: z.record(z.string(), z.string()).optional().describe("For a capture, each file's SHA-256 by its name"),
 });
 
 export const partHistorySchema = z.object({
   subject: subjectSchema,
-  serial: z.string().optional().describe('Of a GPU'),
-  node: z.string().describe('Where it is now, or was last'),
+  serial: z.string().optional().describe('The serial number, if the part is a GPU'),
+  node: z.string().describe('The node that the part is in, or was last in'),
   simulated: z.boolean(),
   replayed: replayedSchema,
-  entries: z.array(historyEntrySchema).describe('Oldest first'),
+  entries: z.array(historyEntrySchema).describe("The part's history, oldest first"),
 });
 
 const drainedNodeSchema = z.object({
@@ -147,16 +170,21 @@ const drainedNodeSchema = z.object({
 });
 
 const drainViewSchema = z.object({
-  scheduler: z.enum(['slurm', 'kubernetes']).optional().describe('Absent where draining is off'),
+  scheduler: z
+    .enum(['slurm', 'kubernetes'])
+    .optional()
+    .describe('The scheduler in which nodes are drained. Absent if draining is off'),
   dryRun: z.boolean(),
-  nodes: z.array(drainedNodeSchema).describe('Those that are to be out of service, or that Airworthy still has out'),
+  nodes: z
+    .array(drainedNodeSchema)
+    .describe('The nodes that should be out of service, and those that Airworthy has yet to return'),
   limit: z.number().describe('How many nodes Airworthy may have drained for faults at once'),
   error: z.string().optional(),
 });
 
 const alertTargetViewSchema = z.object({
   name: z.string(),
-  type: z.enum(['alertmanager', 'slack', 'webhook']),
+  type: z.enum(alertTypes),
   pending: z.number(),
   error: z.string().optional(),
 });
@@ -165,9 +193,13 @@ const roleViewSchema = z.object({
   state: z
     .enum(['active', 'waiting', 'fenced'])
     .describe('Only an active collector drains, repairs, runs waves, certifies and alerts'),
-  reason: z.string().optional().describe('Why it is not active'),
-  collectorEpoch: z.number().describe('The time of its promotion, in milliseconds, or 0'),
-  hasStandby: z.boolean().describe('It then acts only while most agents are connected'),
+  reason: z.string().optional().describe('Why the collector is not active'),
+  collectorEpoch: z
+    .number()
+    .describe('When the collector was promoted, in milliseconds since 1970, or 0 if it never was'),
+  hasStandby: z
+    .boolean()
+    .describe('Whether a standby is set. If so, the collector acts only while most agents are connected'),
 });
 
 export const monitorViewSchema = z.object({
@@ -188,6 +220,7 @@ export type NodeHealth = z.output<typeof nodeHealthSchema>;
 export type NodeHealthView = z.output<typeof nodeHealthViewSchema>;
 export type RecheckPoint = z.output<typeof recheckPointSchema>;
 export type BaselineView = z.output<typeof baselineViewSchema>;
+export type HashBaseline = z.output<typeof hashBaselineSchema>;
 export type HistoryEntry = z.output<typeof historyEntrySchema>;
 export type PartHistory = z.output<typeof partHistorySchema>;
 export type DrainView = z.output<typeof drainViewSchema>;

@@ -18,11 +18,13 @@ const runFlags = {
   dryRun: z.boolean().default(false).describe('Only give the preview'),
   previewId: text
     .optional()
-    .describe('From a dry run. The wave starts only as it was previewed, and once however often this is sent'),
+    .describe(
+      'The id from a dry run. The wave then starts only if it still matches the preview, and a repeated request starts no second wave',
+    ),
 };
 
 const answeredFor = {
-  by: z.string().trim().min(1).max(200).describe('Who answers for it'),
+  by: z.string().trim().min(1).max(200).describe('Who is responsible for this decision'),
   reason: z.string().trim().min(1).max(2000),
 };
 
@@ -42,14 +44,14 @@ export const waveRequestSchema = nodeSelectionSchema.extend({
 });
 
 export const retestRequestSchema = z.strictObject({
-  nodes: z.string().optional().describe('A host list; all nodes that did not pass where absent'),
+  nodes: z.string().optional().describe('A host list. Default: all nodes that did not pass'),
   also: z.array(text).default([]).describe('Further checks that the repair invalidates'),
   ...runFlags,
 });
 
 export const waiverRequestSchema = z.strictObject({
   nodes: z.string().describe('A host list'),
-  wave: z.string().optional().describe("Each node's latest wave where absent"),
+  wave: z.string().optional().describe("The wave's number or id. Default: each node's latest wave"),
   check: text,
   rule: text.optional().describe('Only this rule of the check'),
   ...answeredFor,
@@ -72,7 +74,7 @@ export const inventoryRequestSchema = z.strictObject({
           .max(1024)
           .optional(),
         labels: z.record(z.string(), z.string()).optional(),
-        order: orderSchema.optional().describe('What was ordered, which `system.order` holds the node against'),
+        order: orderSchema.optional().describe('What was ordered. `system.order` compares the node with it'),
       }),
     )
     .max(limits.nodesInHostList),
@@ -96,11 +98,11 @@ export const lifetimeSchema = durationSchema('1s', '36500d');
 
 export const tokenRequestSchema = z.strictObject({
   role: z.enum(['join', 'viewer', 'operator']).default('join'),
-  name: z.string().min(1).max(200).optional().describe('Whose it is, or what it is for'),
+  name: z.string().min(1).max(200).optional().describe('Who or what uses the token'),
   lifetime: z
     .union([z.literal('never'), lifetimeSchema], { error: 'give 1s to 36500d, or `never`' })
     .optional()
-    .describe('A day for a join token, and `never` for the others, where absent'),
+    .describe('How long the token is valid. Default: a day for a join token, and `never` for the others'),
   address: z
     .string()
     .regex(/^\S+:\d+$/, 'give HOST:PORT')

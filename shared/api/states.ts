@@ -1,6 +1,7 @@
 // These stand apart from the schemas, so that the dashboard can use them without loading zod.
 
 export const findingStates = ['open', 'acknowledged', 'silenced', 'resolved'] as const;
+export const alertTypes = ['alertmanager', 'slack', 'webhook'] as const;
 export const healths = ['healthy', 'degraded', 'quarantined', 'unknown'] as const;
 
 /** The letters of a wave's grid. */

@@ -31,8 +31,13 @@ export const nodeViewSchema = z.object({
   simulated: z.boolean(),
   replayed: replayedSchema,
   joined: z.boolean().describe('False for a node that is only expected'),
-  noAgent: z.boolean().optional().describe('It is read from Prometheus, so it runs no wave and earns no certificate'),
-  connected: z.boolean().describe('Its agent is connected, or without one, Prometheus has fresh readings of it'),
+  noAgent: z
+    .boolean()
+    .optional()
+    .describe('True for a node that is read from Prometheus. It runs no wave and gets no certificate'),
+  connected: z
+    .boolean()
+    .describe("Whether the node's agent is connected or, if it has none, Prometheus has fresh readings of it"),
   lastSeenMs: z.number().optional(),
   gpuCount: z.number(),
   gpuModel: z.string().optional(),
@@ -40,11 +45,13 @@ export const nodeViewSchema = z.object({
   running: z
     .object({ waveId: z.string(), entry: z.string().optional() })
     .optional()
-    .describe('The wave that holds it, and the check that it is at'),
+    .describe('The wave that the node is in, and its current check'),
   latest: nodeVerdictSchema.optional(),
   health: z.enum(healths),
-  healthReason: z.string().describe('Empty for a healthy node. Of a quarantine it also says what will release it'),
-  revoked: z.boolean().optional().describe('It is refused until it is admitted'),
+  healthReason: z
+    .string()
+    .describe('Why the node is not healthy and, for a quarantine, what will release it. Empty for a healthy node'),
+  revoked: z.boolean().optional().describe('True if the collector refuses the node until it is admitted again'),
   agentVersion: z.string().optional(),
 });
 
@@ -52,17 +59,17 @@ export const nodeDetailSchema = nodeViewSchema.extend({
   inventory: opaque<NodeInventory>('The hardware and software that the agent found').optional(),
   uplinks: z.array(z.object({ port: z.string(), switch: z.string(), switchPort: z.string().optional() })).optional(),
   order: orderSchema.optional().describe("What the site's inventory says was ordered"),
-  verdicts: z.array(judgedVerdictSchema).describe('Newest first'),
+  verdicts: z.array(judgedVerdictSchema).describe("The node's verdicts, newest first"),
 });
 
 export const waveSummarySchema = waveRecordSchema.extend({ verdicts: z.record(verdictSchema, z.number()) });
 
 const entryProgressSchema = previewEntrySchema.extend({
-  done: z.number().describe('A count of nodes, as the next four are'),
+  done: z.number().describe('How many nodes have finished this entry'),
   running: z.number(),
   pending: z.number(),
-  failed: z.number().describe('Of those that are done, the ones with a failed rule'),
-  incomplete: z.number().describe('Of those that are done, the ones without enough evidence'),
+  failed: z.number().describe('How many of the finished nodes failed a rule'),
+  incomplete: z.number().describe('How many of the finished nodes lack evidence'),
   startedAtMs: z.number().optional(),
   endedAtMs: z.number().optional(),
 });
@@ -70,7 +77,7 @@ const entryProgressSchema = previewEntrySchema.extend({
 const checkCountsSchema = previewEntrySchema.pick({ id: true, check: true, stage: true }).extend({
   outcomes: z
     .partialRecord(z.enum(Object.keys(cellLetters) as CellState[]), z.number())
-    .describe('Each node once. An outcome that no node has is left out'),
+    .describe('How many nodes had each outcome. An outcome that no node had is left out'),
 });
 
 const waiverViewSchema = skipSchema.extend({ rule: z.string().optional(), nodes: stringsSchema });
@@ -80,36 +87,42 @@ const waveNodeViewSchema = z.object({
   name: z.string(),
   rack: z.string().optional(),
   verdict: verdictSchema.optional().describe('Absent until the wave ends'),
-  running: z.string().optional().describe('The plan entry that it is at'),
+  running: z.string().optional().describe('The plan entry that the node is running'),
   activity: z
     .enum(['running', 'waiting', 'offline'])
     .optional()
-    .describe('While the wave runs. A node that is `waiting` can go on only when others do'),
+    .describe('What the node is doing while the wave runs. A `waiting` node is waiting for other nodes'),
   retested: z
     .object({ waveId: z.string(), waveNumber: z.number(), verdict: verdictSchema })
     .optional()
-    .describe('The later retest that decides its final verdict'),
+    .describe("The later retest that decides the node's final verdict"),
   reasons: z
     .array(findingSchema)
     .describe('The rules that have failed so far or, for `incomplete`, the evidence that is missing'),
 });
 
 export const waveDetailSchema = waveSummarySchema.extend({
-  nowMs: z.number().describe("The collector's time, which a simulated fleet does not share with the reader"),
+  nowMs: z.number().describe("The collector's time. A simulated fleet has a clock of its own"),
   expectedSeconds: z.number(),
   secondsLeft: z.number(),
   heldUp: z
     .object({ nodes: stringsSchema, seconds: z.number() })
     .optional()
-    .describe('Where nothing runs: the offline nodes that it waits for, and how long until it goes on without them'),
+    .describe(
+      'If nothing can run: the offline nodes that the wave waits for, and how long until it goes on without them',
+    ),
   entries: z.array(entryProgressSchema),
-  checks: z.array(checkCountsSchema).describe("Every entry of the plan. A retest's include what it carries over"),
-  waivers: z.array(waiverViewSchema).describe('Those that accepted a finding'),
+  checks: z
+    .array(checkCountsSchema)
+    .describe('The outcomes of each plan entry. For a retest, they include the results that it carries over'),
+  waivers: z.array(waiverViewSchema).describe('The waivers that accepted a finding'),
   nodes: z.array(waveNodeViewSchema),
   findings: z.array(causeSchema),
   notes: stringsSchema,
-  handOver: handOverSummarySchema.optional().describe('The first wave with its retests, where there is any'),
-  skipped: z.array(skipSchema).describe('Checks of its plan that it leaves out on purpose'),
+  handOver: handOverSummarySchema
+    .optional()
+    .describe('The final verdicts over the first wave and its retests, if it has any'),
+  skipped: z.array(skipSchema).describe('Checks of the plan that are left out on purpose'),
   untested: stringsSchema.describe('Checks that another plan has and this one does not'),
 });
 
@@ -117,26 +130,31 @@ export const waveDetailSchema = waveSummarySchema.extend({
 export const nodeReportSchema = judgementSchema.extend({
   waveId: z.string(),
   simulated: z.boolean(),
-  imported: z.boolean().optional().describe('Logs of tools run elsewhere, which never give a verdict'),
+  imported: z.boolean().optional().describe('True for imported logs, which never give a verdict'),
   verdict: verdictSchema.optional(),
   causes: z
     .array(causeSchema)
     .optional()
-    .describe('Its findings by cause, the worst first. A cause may be shared, as a hot rack is'),
+    .describe(
+      "The node's findings by cause, the worst first. A cause, such as a hot rack, may be shared with other nodes",
+    ),
   gpus: z
     .array(z.object({ index: z.number(), uuid: z.string(), serial: z.string().optional() }))
     .optional()
-    .describe('Those that it had in this wave'),
+    .describe('The GPUs that the node had in this wave'),
   evidence: opaque<Evidence>('The plan, policy, results, events and peers that the node was judged by'),
 });
 
 export const waveStartedSchema = z.object({
   noAgent: stringsSchema.optional().describe('The selected nodes that were left out, since they have no agent'),
   preview: wavePreviewSchema,
-  previewId: z.string().optional().describe('In a dry run. Send it with the same request to start just this wave'),
+  previewId: z
+    .string()
+    .optional()
+    .describe('Given by a dry run. Send it with the same request to start exactly this wave'),
   skipped: z.array(skipSchema).describe('Checks of the plan that are left out on purpose'),
   scope: labelsSchema.optional().describe('In a retest, what each node repeats and why'),
-  wave: waveRecordSchema.optional().describe('Absent in a dry run'),
+  wave: waveRecordSchema.optional().describe('The new wave. Absent in a dry run'),
 });
 
 export const findingViewSchema = findingSchema.extend({

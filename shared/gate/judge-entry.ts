@@ -26,7 +26,7 @@ const ENDINGS: Record<Exclude<ResultStatus, 'completed' | 'not-applicable'>, [wh
   unsupported: ['is not supported here', 'Declare in the settings what the node lacks, or waive the check.'],
   'tool-missing': [
     'could not run',
-    'Add what is missing (`airworthy doctor --plan PLAN` lists it), then retest the node.',
+    'Install or set up what `airworthy doctor --plan PLAN` lists as missing, then retest the node.',
   ],
   skipped: ['was skipped', RETEST],
   'timed-out': ['timed out', "Read the tool's output and the kernel log for a hung driver, then retest the node."],

@@ -4,13 +4,14 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
-import { judgeFiles, judgeOutput } from '../../cli/logs/judge-output.js';
+import { judgeFiles } from '../../cli/logs/judge-output.js';
 import { readLogs } from '../../cli/logs/measure-logs.js';
 import { readInputs } from '../../cli/read-inputs.js';
 import { cleanOutput } from '../../shared/parsing/clean-output.js';
 import { formatNames } from '../../subsystems/formats.js';
 import { tarOf, zipOf } from '../support/archives.js';
 import { fixturePath, readFixture, temporaryFolder } from '../support/environment.js';
+import { judgeOutput } from '../support/judge-output.js';
 
 const seeded = { seed: Number(process.env.FORMAT_SEED ?? 1), numRuns: Number(process.env.FORMAT_RUNS ?? 150) };
 

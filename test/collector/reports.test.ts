@@ -155,6 +155,9 @@ test('imported logs give findings and keep their text, but no verdict, baseline 
   }
   assert.equal((await site.get(`/waves/${wave.id}/report?format=junit`)).status, 409);
   assert.match((await cli('import', 'logs')).stdout, new RegExp(`already wave ${wave.number} \\[IMPORTED\\]`));
+  writeFileSync(join(cwd, 'other.yaml'), 'checks: {gpu.pcie: {host-to-device: {effect: advise}}}');
+  const isRepeat = async () => (await cli('import', 'logs', '--policy', 'other.yaml', '--json')).json().isRepeat;
+  assert.deepEqual([await isRepeat(), await isRepeat()], [false, true]);
 });
 
 test('a log of many chunks is imported whole, and a text that was not sent is refused', async () => {

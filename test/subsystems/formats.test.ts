@@ -2,11 +2,11 @@ import assert from 'node:assert/strict';
 import { readdirSync } from 'node:fs';
 import { describe, test } from 'node:test';
 import fc from 'fast-check';
-import { judgeOutput } from '../../cli/logs/judge-output.js';
 import { isMetricName } from '../../shared/catalogue.js';
 import { cleanOutput } from '../../shared/parsing/clean-output.js';
 import { formatNames } from '../../subsystems/formats.js';
 import { fixturePath, readFixture } from '../support/environment.js';
+import { judgeOutput } from '../support/judge-output.js';
 
 const seeded = { seed: Number(process.env.FORMAT_SEED ?? 1), numRuns: Number(process.env.FORMAT_RUNS ?? 25) };
 

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import {
   baselineViewSchema,
+  hashBaselineSchema,
   monitorViewSchema,
   type NodeHealthView,
   nodeHealthViewSchema,
@@ -27,6 +28,7 @@ const flag = z
 const baselineQuerySchema = z.strictObject({
   nodes: z.string().optional().describe('A host list'),
   part: z.string().min(1).optional().describe("A GPU's UUID, NODE/GPU-INDEX or NODE/PORT, in place of `nodes`"),
+  hashes: flag.describe('Also list the hashes that the corruption check compares each GPU with'),
   metric: z
     .string()
     .refine(isMetricName, {
@@ -56,12 +58,13 @@ export function addMonitorRoutes(route: AddRoute, { fleet, monitor }: Pick<Colle
   route('GET /baselines', {
     summary: 'The baselines that parts are held against, with their latest rechecks',
     querystring: baselineQuerySchema,
-    response: z.object({ baselines: z.array(baselineViewSchema) }),
-    handler: ({ query: { nodes, ...query } }) => {
+    response: z.object({ baselines: z.array(baselineViewSchema), hashes: z.array(hashBaselineSchema).optional() }),
+    handler: ({ query: { nodes, hashes, ...query } }) => {
       const chosen = nodes === undefined ? fleet.list() : selectNodes(fleet.list(), { nodes });
       if (query.part === undefined && chosen.length > MAX_NODES)
         throw new AirworthyError('too-large', `ask for the baselines of at most ${MAX_NODES} nodes at a time`);
-      return { baselines: monitor.views.baselines({ ...query, nodeIds: chosen.map(({ id }) => id) }) };
+      const wanted = { ...query, nodeIds: chosen.map(({ id }) => id) };
+      return { baselines: monitor.views.baselines(wanted), hashes: hashes ? monitor.views.hashes(wanted) : undefined };
     },
   });
   route('POST /baselines/adopt', {

@@ -17,7 +17,7 @@ import { capitalized } from '../../ui/wording.js';
 import { type Line, type LineChartProps, ticksBetween } from './charts.js';
 
 const MAX_PLOTS = 16;
-/** Of input without findings. */
+/** How many cohorts are plotted for input without findings. */
 const OVERVIEW_PLOTS = 6;
 const MAX_POINTS = 300;
 const MAX_DOTS = 1500;

@@ -47,7 +47,7 @@ interface Head {
 }
 
 interface Surroundings {
-  /** By their words, which are ours. */
+  /** Each banner's meaning, by its word. The word goes into the style sheet, so it must never be a user's text. */
   banners: Map<string, string>;
   /** At the foot of each printed page. */
   mark: `wave ${number}` | 'analysis';

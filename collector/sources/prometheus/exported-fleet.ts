@@ -14,7 +14,7 @@ import type { Page, PagedGpu, Reading } from './page-queries.js';
 export const STALE_MS = 5 * MINUTE_MS;
 /** The readings for which the Xid gauge must lack a code before that counts as gone. One may be a failed scrape. */
 const READINGS_TO_FORGET = 2;
-/** Over so many steps, two GPUs with one index are not one that has just replaced the other. */
+/** If two GPUs report one index for this many steps, they are in different machines and neither replaced the other. */
 const CLASH_STEPS = 3;
 const STEPS_AT_ONCE = 32;
 
@@ -67,7 +67,7 @@ interface Playing {
   isRead: Uint8Array;
   /** The places of those whose Xid gauge is to be followed. */
   withXids: number[];
-  /** The seat of each of `paged`, and the values of each column. */
+  /** The node's GPU for each entry of `paged`. `sources` has the values of each column. */
   seats: (ExportedGpu | undefined)[];
   sources?: (Float64Array | undefined)[];
   /** The step at which the node's `rows` begin. */
@@ -132,7 +132,7 @@ export class ExportedFleet {
     return this.followed.get(name);
   }
 
-  /** What a later `ExportedFleet` needs so that it takes no Xid for a new one. */
+  /** The codes that each GPU's gauge shows, so that a later `ExportedFleet` does not report them as new Xids. */
   get heldXids(): Record<string, number[]> {
     return Object.fromEntries([...this.held].map(([id, codes]) => [id, [...codes.keys()]]));
   }

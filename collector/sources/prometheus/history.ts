@@ -10,7 +10,7 @@ import { DAY_MS } from '../../../shared/units.js';
 import { ExportedFleet, type ExportedGpu, type ExportedNode, type Moment, STALE_MS } from './exported-fleet.js';
 import type { Page } from './page-queries.js';
 
-/** A rule that is broken again within this time is broken by the same trouble. */
+/** A rule that is broken again within this time counts as the same episode. */
 const SAME_EPISODE_MS = DAY_MS;
 const NOTHING_TO_CLEAR = { clears: false };
 
@@ -64,7 +64,10 @@ export class History {
   constructor(
     readonly rules: readonly TelemetryRule[],
     private readonly stepMs: number,
-    /** Where the time that was asked for is shorter than a rule asks, the rule is broken by what lasts throughout. */
+    /**
+     * The period's length. If that is shorter than a rule's duration, a condition that lasts throughout breaks the
+     * rule.
+     */
     private readonly spanSeconds?: number,
     private readonly sameEpisodeMs = SAME_EPISODE_MS,
   ) {

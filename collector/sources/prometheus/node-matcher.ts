@@ -53,7 +53,7 @@ export class NodeMatcher {
     }
   }
 
-  /** Undefined for one that an agent speaks for, that is revoked, or that is read under another name. */
+  /** Gives the stored node's id. Undefined if the node has an agent, is revoked, or is read under another name. */
   idOf(node: ExportedNode, columns?: Columns): string | undefined {
     const { nodes } = this.store;
     const known = this.matched.get(node);

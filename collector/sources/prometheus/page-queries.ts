@@ -27,7 +27,7 @@ const LISTS_PER_SLAB = 1000;
 /** A shorter page is read whole, since asking what has changed would cost more. */
 const MIN_STEPS_TO_SUMMARIZE = 10;
 
-/** What a column holds, whatever its GPU. The same objects throughout. */
+/** A column's metric and labels, without its GPU. Each is one shared object, so it can be a map's key. */
 export type Reading = Omit<Series, 'subject'>;
 
 /** What one page holds of one GPU in one node. Each list has a place for each step. */

@@ -20,9 +20,12 @@ import { type Page, PageQueries } from './page-queries.js';
 import type { SourceSettings } from './settings.js';
 
 const CURSOR = 'prometheus';
-/** Of the history, only so much is stored as samples. Prometheus has the rest. */
+/** Only this much of the history is stored as samples, for charts. Prometheus has the rest. */
 const CHARTED_MS = HOUR_MS;
-/** Longer than the rules take to find a GPU missing. After that, a node that was released without it stays so. */
+/**
+ * Longer than the rules take to find a GPU missing. The GPU is then dropped, so that it does not undo its node's
+ * release.
+ */
 const KEEPS_ABSENT_MS = 2 * STALE_MS;
 
 interface Cursor {

@@ -12,7 +12,7 @@ const MAX_ANSWER_BYTES = 128 * MIB;
 const MAX_REASON_CHARACTERS = 500;
 const RETRY_DELAYS_MS = [500, 2000];
 /** What a server or its proxy answers while it is busy or restarts. */
-const PASSING = [429, 502, 503, 504];
+const TRANSIENT_STATUSES = [429, 502, 503, 504];
 /** How the servers word a query that is past a limit on its samples, series or time. */
 const PAST_A_LIMIT = /too many (samples|points)|exceed|timed out|-search\.max/i;
 
@@ -69,7 +69,7 @@ export class QueryClient {
   private async ask(path: string, parameters: Labels): Promise<Buffer> {
     let answer = await this.send(path, parameters);
     for (const delayMs of RETRY_DELAYS_MS) {
-      if (!PASSING.includes(answer.status) || PAST_A_LIMIT.test(reasonIn(answer))) break;
+      if (!TRANSIENT_STATUSES.includes(answer.status) || PAST_A_LIMIT.test(reasonIn(answer))) break;
       await sleep(systemClock, delayMs, this.signal);
       answer = await this.send(path, parameters);
     }

@@ -111,7 +111,10 @@ test('Slack gets one request a second, and Alertmanager hears of an end for five
 
 test('the commands list, silence and explain a finding, and refuse what makes no sense', async (context) => {
   const { fleet, gpu, pass } = await startWatchedFleet(context, { nodeCount: 1 });
-  await fleet.waveEnd(fleet.startWave({ plan: { name: 'hbm', checks: [{ check: 'gpu.hbm-bandwidth' }] } }).id);
+  await fleet.waveEnd(
+    fleet.startWave({ plan: { name: 'hbm', checks: [{ check: 'gpu.hbm-bandwidth' }, { check: 'gpu.corruption' }] } })
+      .id,
+  );
   assert.equal(fleet.collector.certificates.currentOf(fleet.collector.fleet.require('sim-001').id).length, 1);
   gpu('sim-001', 2).raiseXid(119, 'Timeout waiting for RPC from GSP');
   await pass(1);
@@ -124,6 +127,11 @@ test('the commands list, silence and explain a finding, and refuse what makes no
     assert.match(silenced.stdout, /FAIL {2}1 {2}gpu.xid \[SIMULATED\] {2}silenced until .* by local: ticket 7/);
     const listed = await run('findings', 'sim-001', '--json');
     assert.deepEqual([listed.status, listed.json().findings[0].state], [1, 'silenced']);
+    assert.match((await run('findings', 'status')).stdout, /^quarantined {2}sim-001 \[SIMULATED\]\n {2}\S/);
+    const shown = (await run('baseline', 'show', '--part', 'sim-001/0')).stdout;
+    assert.match(shown, /\ncomputation +hash in wave w1-\w+\n.* at 2\^\S+ +[\da-f]{8}/);
+    const { hashes } = (await run('baseline', 'show', '--json')).json();
+    assert.equal(new Set(hashes.map(({ subject }) => subject.id)).size, 8);
     const exported = await run('baseline', 'export', '--metric', 'hbm_bandwidth_bytes_per_second');
     assert.match(
       exported.stdout,

@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { judgeOutput } from '../../../cli/logs/judge-output.js';
 import { ibnetdiscoverFormat } from '../../../subsystems/fabric/tools/ibnetdiscover.js';
 import { slurmTopologyFormat } from '../../../subsystems/fabric/tools/slurm-topology.js';
 import { ncclTestsFormat } from '../../../subsystems/gpu/tools/nccl-tests.js';
 import { readFixture } from '../../support/environment.js';
+import { judgeOutput } from '../../support/judge-output.js';
 
 const fixture = (name) => readFixture(`tools/${name}`);
 const valuesOf = (text, metric, format = undefined) =>

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { judgeOutput } from '../../../cli/logs/judge-output.js';
 import { readFixture } from '../../support/environment.js';
+import { judgeOutput } from '../../support/judge-output.js';
 import { runSimulated } from '../../support/run-check.js';
 import { assertOutcome, hanging, onFirstNode, without } from '../gpu/outcomes.js';
 

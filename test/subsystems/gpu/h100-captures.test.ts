@@ -3,10 +3,10 @@ import { test } from 'node:test';
 import { nvmlFunctions, nvmlStructs } from '../../../agent/host/linux/nvml/nvml-abi.js';
 import { NvmlLibrary } from '../../../agent/host/linux/nvml/nvml-library.js';
 import { NvmlSession } from '../../../agent/host/linux/nvml/nvml-session.js';
-import { judgeOutput } from '../../../cli/logs/judge-output.js';
 import { limitFor, minimumOf } from '../../../shared/rules/measurement.js';
 import { floorsOf } from '../../../subsystems/gpu/loads/providers.js';
 import { readFixture } from '../../support/environment.js';
+import { judgeOutput } from '../../support/judge-output.js';
 
 const linesOf = (name) => readFixture(`h100/${name}`).match(/^\{.*/gm).map(JSON.parse);
 const resultsOf = (name) => linesOf(name).filter(({ type }) => type === 'result');

@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { judgeOutput } from '../../../cli/logs/judge-output.js';
 import { builtInPlan } from '../../../subsystems/plans.js';
 import { readFixture } from '../../support/environment.js';
+import { judgeOutput } from '../../support/judge-output.js';
 import { runSimulated } from '../../support/run-check.js';
 import { startWatchedFleet } from '../../support/watched-fleet.js';
 import { assertOutcome, onFirstNode } from './outcomes.js';

@@ -49,9 +49,9 @@ function printHashes(baselines: readonly HashBaseline[], isOnePart: boolean): vo
     ]),
   );
   if (!isOnePart) print('--part lists the hashes of one GPU.');
-  for (const { waveId, values } of isOnePart ? baselines : []) {
-    print();
-    printTable(['computation', `hash in wave ${waveId}`], Object.entries(values));
+  for (const { cohort, values } of isOnePart ? baselines : []) {
+    print('\n', cohort);
+    printTable(['computation', 'hash'], Object.entries(values));
   }
 }
 

@@ -69,3 +69,8 @@ test('with no driver, check is incomplete and doctor gives the fix', async () =>
   assert.equal(doctor.status, 3);
   assert.match(doctor.stdout, /no NVIDIA GPU is visible.*\n +→ Install the NVIDIA driver/);
 });
+
+test('options for a plan are refused without one, so that the list of plans is not saved as a policy', async () => {
+  const { status, stdout } = await airworthy(['plan', '--template', 'h200-sxm']);
+  assert.deepEqual([status, stdout], [2, '']);
+});

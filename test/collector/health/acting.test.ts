@@ -129,7 +129,7 @@ test('the commands list, silence and explain a finding, and refuse what makes no
     assert.deepEqual([listed.status, listed.json().findings[0].state], [1, 'silenced']);
     assert.match((await run('findings', 'status')).stdout, /^quarantined {2}sim-001 \[SIMULATED\]\n {2}\S/);
     const shown = (await run('baseline', 'show', '--part', 'sim-001/0')).stdout;
-    assert.match(shown, /\ncomputation +hash in wave w1-\w+\n.* at 2\^\S+ +[\da-f]{8}/);
+    assert.match(shown, /\ncomputation +hash\n.* at 2\^\S+ +[\da-f]{8}/);
     const { hashes } = (await run('baseline', 'show', '--json')).json();
     assert.equal(new Set(hashes.map(({ subject }) => subject.id)).size, 8);
     const exported = await run('baseline', 'export', '--metric', 'hbm_bandwidth_bytes_per_second');

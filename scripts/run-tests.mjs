@@ -1,7 +1,8 @@
 // Runs one suite of built tests. Usage: run-tests.mjs unit|e2e|real|long [PART-OF-PATH]...
 import { execFileSync, spawnSync } from 'node:child_process';
-import { readdirSync } from 'node:fs';
+import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
+import { dirname } from 'node:path';
 
 const [suite, ...filters] = process.argv.slice(2);
 const files = readdirSync('dist/test', { recursive: true, encoding: 'utf8' })
@@ -31,6 +32,26 @@ function flagsForShortRuns() {
   return wanted.filter((flag) => known.includes(`  ${flag.split('=')[0]} (`));
 }
 
+/** Hooks, the global mock and the environment belong to a process, so they would reach the tests of other files. */
+const NEEDS_OWN_PROCESS = /^import \{[^}]*\b(before|after|mock)[^}]*\} from 'node:test'|process\.env\.\w+ = /m;
+
+/**
+ * Loading and warming up the product costs a small file more than its tests do. So the unit tests of a folder share a
+ * process, whose entry point is written into `entryFolder`.
+ * @param {string} entryFolder
+ * @returns {string[]}
+ */
+function entryPoints(entryFolder) {
+  const entries = new Set();
+  for (const file of files) {
+    const canShare = suite === 'unit' && !NEEDS_OWN_PROCESS.test(readFileSync(file, 'utf8'));
+    const entry = canShare ? `${entryFolder}/${dirname(file).replaceAll('/', '-')}.test.js` : file;
+    if (canShare) writeFileSync(entry, `import '../../${file}';\n`, { flag: 'a' });
+    entries.add(entry);
+  }
+  return [...entries];
+}
+
 const flags = [
   '--import=./dist/test/support/setup.js',
   '--test',
@@ -40,4 +61,7 @@ const flags = [
   // after its last test still fails it.
   ...(suite === 'unit' || suite === 'e2e' ? flagsForShortRuns() : ['--test-force-exit']),
 ];
-process.exitCode = spawnSync(process.execPath, [...flags, ...files], { stdio: 'inherit' }).status ?? 1;
+const entryFolder = mkdtempSync('dist/folders-');
+const { status } = spawnSync(process.execPath, [...flags, ...entryPoints(entryFolder)], { stdio: 'inherit' });
+rmSync(entryFolder, { recursive: true, force: true });
+process.exitCode = status ?? 1;

@@ -1,11 +1,11 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { builtInPlan } from '../../../subsystems/plans.js';
+import { assertOutcome, onFirstNode } from '../../subsystems/gpu/outcomes.js';
 import { readFixture } from '../../support/environment.js';
 import { judgeOutput } from '../../support/judge-output.js';
 import { runSimulated } from '../../support/run-check.js';
 import { startWatchedFleet } from '../../support/watched-fleet.js';
-import { assertOutcome, onFirstNode } from './outcomes.js';
 
 const prolog = (change, options) => runSimulated(builtInPlan('prolog').checks, { ...onFirstNode(change), ...options });
 const named = (findings) => [...new Set(findings.map(({ check, rule, effect }) => `${check}/${rule} ${effect}`))];

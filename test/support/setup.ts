@@ -16,6 +16,7 @@ if (isMainThread && file?.endsWith('.test.js') && !process.execArgv.includes('--
   before(() => loaded);
 
   after(() => {
+    if (process.execArgv.includes('--test-force-exit')) return;
     setTimeout(() => {
       console.error(`${file} did not end after its last test. Still open: ${process.getActiveResourcesInfo()}`);
       process.exit(1);

@@ -25,6 +25,7 @@ import { type Fleet, type FleetNode, participantOf } from '../fleet.js';
 import { type LatestValues, valuesOfMetric } from '../store/samples/latest-samples.js';
 import type { Store } from '../store/store.js';
 import { loadHandOver, loadWithRetests } from './load-hand-over.js';
+import { loadEvents } from './load-wave.js';
 import { nodesNamed, refuseReplayed, selectNodes, withAgents } from './select-nodes.js';
 import type { VerdictWriter } from './verdict-writer.js';
 import type { NewWave, WaveQueue } from './wave-queue.js';
@@ -154,16 +155,17 @@ export class WaveRequests {
     }
     const scoped = [...groupBy(chosen, ({ waveId }) => waveId)].flatMap(([waveId, own]) => {
       const ids = new Set(own.map(({ nodeId }) => nodeId));
-      const judged = this.uses.waves
-        .judged(store.waves.require(waveId))
-        .judged.nodes.filter(({ node }) => ids.has(node.id));
+      const wave = store.waves.require(waveId);
+      const judged = this.uses.waves.judged(wave).judged.nodes.filter(({ node }) => ids.has(node.id));
       return judged.map(({ node: before, evidence, findings, waived }) => {
         const now = present.get(fleet.nameOf(before.id)) ?? refuse(`${before.name} is no longer in the fleet`);
         const isSame = now.id === before.id;
+        // The wave may have been in memory since before an offline node sent its last events.
+        const events = [...(before.retest?.events ?? []), ...loadEvents(store, wave, before)];
         return {
           now: { ...now, ...(nvlinkDomainOf(now) && { concludedBefore: evidence.conclusions }) },
           ...scopeRetest({
-            evidence: { ...evidence, plan: withoutSkipped(plan, skipped) },
+            evidence: { ...evidence, events, plan: withoutSkipped(plan, skipped) },
             findings,
             waived,
             before: isSame ? before.inventory : undefined,

@@ -184,20 +184,37 @@ test('two waves take turns at a disruptive check, so that they cannot take down 
     assert.ok(spans[0].endedAtMs <= spans[1].startedAtMs);
   }));
 
-test("a waiver sees a wave's event that came after its end, also where the wave is still in memory", () =>
+/** A wave that failed a node for its PCIe link, and has been read since. The node then sends an Xid of that wave. */
+const withLateXid = (work) =>
   withFleet({ nodeCount: 1 }, async (fleet) => {
-    const { store, waves, requests, fleet: nodes } = fleet.collector;
+    const { store, waves, fleet: nodes } = fleet.collector;
     fleet.world.addFault('pcie-x8@sim-001/2');
     const { id: waveId } = await runWave(fleet, { plan: planOf('gpu.pcie', 'gpu.xid') });
-    // Only a large wave is kept like this.
     const { state } = waves.judged(store.waves.require(waveId));
-    waves.endedState = () => state;
     const { id, inventory } = nodes.require('sim-001');
     const atMs = fleet.clock.nowMs();
     const subject = gpuSubject(inventory.gpus[0]);
     store.events.add(id, [{ id: 'late', kind: 'xid', code: 79, subject, message: 'Xid 79', waveId, atMs }], atMs);
+    await work(fleet, state);
+  });
+
+test("a waiver sees an event that came after its wave's end, also where the wave is still in memory", () =>
+  withLateXid(async ({ collector: { waves, requests } }, state) => {
+    // Only a large wave's state is used again like this.
+    waves.endedState = () => state;
     const [{ verdict }] = await requests.waive({ nodes: 'sim-001', check: 'gpu.pcie', by: 'QA', reason: 'x8' });
     assert.equal(verdict, 'fail');
+  }));
+
+test("a retest carries over an event that came after the first wave's end", () =>
+  withLateXid(async (fleet) => {
+    fleet.world.removeFault('pcie-x8@sim-001/2');
+    const { wave } = fleet.collector.requests.retest('latest', { also: [] }, 'test');
+    const { findings } = await fleet.waveEnd(wave.id);
+    assert.deepEqual(
+      findings.map(({ check, effect }) => [check, effect]),
+      [['gpu.xid', 'fail']],
+    );
   }));
 
 test('a running wave counts an event once, though it read it from the store before it was announced', () =>

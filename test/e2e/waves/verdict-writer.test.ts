@@ -21,7 +21,7 @@ function afterFiveVerdicts({ collector }, interrupt) {
     let verdicts = 0;
     collector.events.on('verdict', () => {
       if (++verdicts !== 5) return;
-      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 30);
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 100);
       resolve();
     });
   });

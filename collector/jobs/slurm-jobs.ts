@@ -7,7 +7,7 @@ import { HOUR_MS, MINUTE_MS } from '../../shared/units.js';
 import type { Slurm } from '../schedulers/slurm.js';
 import { type JobPage, type JobSource, vanished } from './job-source.js';
 
-/** Sites limit the span and the size of a query, and the answer is read on the thread that acknowledges agents. */
+/** Sites limit the span and the size of a query, and the answer is read on the main thread. */
 const PAGE_MS = 6 * HOUR_MS;
 /** slurmctld tells slurmdbd of a job some time after the fact. */
 const OVERLAP_MS = 5 * MINUTE_MS;

@@ -72,6 +72,8 @@ export class InboxWriter {
   close(): void {
     try {
       this.deleteFiled(-1);
+      // The file would keep the size of the longest stall.
+      this.database.exec('VACUUM');
     } finally {
       this.database.close();
     }

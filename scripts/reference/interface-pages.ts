@@ -114,7 +114,7 @@ export async function apiPage(): Promise<string> {
     'HTTP API',
     'The collector serves these routes under `/api/v1`. For example, on its own machine:',
     '```sh\ncurl http://127.0.0.1:9470/api/v1/nodes\n```',
-    '`/api/v1/openapi.json` describes each request and response, and gives the role that it needs as `x-role`. Later releases may add fields to a response. An error is `{ "error": { "code", "message" } }`. The same port serves the dashboard at `/`, [`/metrics`](metrics.md), `/healthz`, and `/readyz`, which fails while the store cannot be written.',
+    '`/api/v1/openapi.json` describes each request and response, and gives the role that it needs as `x-role`. Later releases may add fields to a response. An error is `{ "error": { "code", "message" } }`. The same port serves the dashboard at `/`, [`/metrics`](metrics.md), `/healthz`, and `/readyz`, which fails while the store cannot be written. Both fail if the thread that acknowledges agents is stuck.',
     "Send a token as `Authorization: Bearer TOKEN`. Every change needs an operator's token, and is recorded under that token's name. If the collector listens on loopback, reading needs no token, and requests with another site's `Host` or `Origin` are refused. Otherwise reading needs a viewer's token, and the port serves [HTTPS](access.md#https). `airworthy token --role viewer` makes a token, of which the collector keeps only a hash.",
     table(['route', 'role', 'does'], rows),
   );

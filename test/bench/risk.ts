@@ -1,4 +1,4 @@
-// What risk costs a collector, and how long it keeps the thread from ingest. The store is filled directly, with a year
+// What risk costs a collector, and how long it stalls the main thread. The store is filled directly, with a year
 // of faults at a real fleet's rate. Usage: risk.js [--nodes N]
 // With --accuracy, it gives the model's record on seeded fleets instead.
 import '../../subsystems/index.js';

@@ -24,6 +24,8 @@ const RECORD_LINGER_MS = 5;
 /** An agent that catches up waits for its answers, whereas a live block is already seconds old. */
 const BACKLOG_LINGER_MS = 50;
 const LIVE_LINGER_MS = 100;
+/** With this many, waiting for more saves little. */
+const ENOUGH_BATCH = 64;
 const MAX_BATCH = 512;
 const MAX_BATCH_BYTES = 8 * 2 ** 20;
 /** Backlog blocks in flight over the whole fleet, which is what live data may have to wait behind. */
@@ -56,7 +58,7 @@ export class GroupCommit {
     session.noteQueued(bytes);
     if (request.item?.backlog) this.catchingUp.sessions.add(session);
     if (this.entries.length >= MAX_BATCH || this.bytes >= MAX_BATCH_BYTES) this.flush();
-    else this.schedule(lingerOf(session, request.item));
+    else this.schedule(this.entries.length >= ENOUGH_BATCH ? RECORD_LINGER_MS : lingerOf(session, request));
   }
 
   flush(): void {
@@ -175,7 +177,9 @@ function inboxEntryOf({ session: { nodeId }, request: { item, dictionary } }: En
   return { nodeId, kind: 'record', epoch: item.epoch, sequence: item.sequence, body: item.body };
 }
 
-function lingerOf(session: Session, item: Item | undefined): number {
+function lingerOf(session: Session, { item, dictionary }: ConnectRequest): number {
+  // Nobody waits for a dictionary but the block behind it.
+  if (dictionary) return LIVE_LINGER_MS;
   if (item?.lane !== 'samples') return RECORD_LINGER_MS;
   return item.backlog || session.queued > 1 ? BACKLOG_LINGER_MS : LIVE_LINGER_MS;
 }

@@ -6,7 +6,7 @@ import { type Link, linkInThread, linkOverPort } from './link.js';
 import { type MainSide, Receiver, type ReceiverOptions } from './receiver.js';
 
 const PING_DEADLINE_MS = 5000;
-/** The thread's objects are short-lived, and the default young generation would add some 30 MB. */
+/** The thread's objects are short-lived, and the default young generation would take 48 MB. */
 const WORKER_LIMITS = { maxYoungGenerationSizeMb: 12 };
 
 /** Starts and stops the receiver, and is the main thread's link to it in between. */

@@ -76,7 +76,8 @@ export class OpenSegment {
     const database = openDatabase(path, segmentMigrations, { durable, pageBytes: PAGE_BYTES });
     this.database = database;
     try {
-      database.exec('PRAGMA cache_size = -4096; PRAGMA wal_autocheckpoint = 512');
+      // A checkpoint is part of a commit, so each is kept small.
+      database.exec('PRAGMA cache_size = -2048; PRAGMA wal_autocheckpoint = 128');
       const row = database.get<{ ms: number }>('SELECT opened_at_ms AS ms FROM segment');
       this.openedAtMs = row?.ms ?? nowMs;
       if (row) this.recover();

@@ -65,7 +65,7 @@ async function storeBurnIn(fleet, dataDir) {
       const finding = { kind: 'spec', effect: 'fail', rule: 'bench', check, subject, message: node.name };
       const findings = random.next() < FAILED_SHARE ? [finding] : [];
       const verdict = findings.length > 0 ? 'fail' : 'pass';
-      store.nodes.save(node.id, node.inventory, endedAtMs);
+      store.nodes.save(node.id, node.inventory, endedAtMs, { generation: 1 });
       store.verdicts.save(queued.id, node, { verdict, findings, waived: [], notApplicable: [] }, endedAtMs);
     }
   });
@@ -130,6 +130,7 @@ async function measureLevels(url) {
   return levels;
 }
 
+console.error('Issuing certificates, and filling the store');
 const dataDir = temporaryFolder();
 const grpcPort = await freePort();
 const fleet = await BenchFleet.create({ count: flags.nodes, dataDir, address: `127.0.0.1:${grpcPort}` });

@@ -14,13 +14,20 @@ import { CursorStore } from '../collector/store/cursor-store.js';
 import { ANY_VERSION, readDatabase } from '../collector/store/database.js';
 import { silentLogger } from '../shared/logger.js';
 import { systemClock } from '../shared/time/clock.js';
+import { recordCodec } from '../shared/wire/contract.js';
 import { airworthy } from './support/cli.js';
 import { eventually, fixturePath, readFixture, temporaryFolder } from './support/environment.js';
-import { readBack } from './support/formats/read-back.js';
+import { readBack, readBackVersion2 } from './support/formats/read-back.js';
 
 for (const release of readdirSync(fixturePath('formats'))) {
   const pathOf = (name) => fixturePath(`formats/${release}/${name}`);
-  const { ranges, spooled, facts } = JSON.parse(readFixture(`formats/${release}/expected.json`));
+  const {
+    ranges,
+    spooled,
+    facts,
+    version2,
+    unfiled = [],
+  } = JSON.parse(readFixture(`formats/${release}/expected.json`));
 
   const unpack = (name) => {
     const dataDir = join(temporaryFolder(), name);
@@ -43,7 +50,8 @@ for (const release of readdirSync(fixturePath('formats'))) {
     test("the collector's folder holds all that it held, and its agent delivers its spool without joining again", () =>
       withCollector(unpack('collector'), async (collector) => {
         const { store, ingest, settings } = collector;
-        assert.deepEqual(await readBack(collector, ranges), facts);
+        assert.deepEqual(await readBack(collector, ranges), { ...facts, events: [...facts.events, ...unfiled] });
+        if (version2) assert.deepEqual(readBackVersion2(collector), version2);
         store.tokens.verify(readLocalAccess(settings.dataDir).token, ['operator']);
 
         const agentDir = unpack('agent');
@@ -51,6 +59,14 @@ for (const release of readdirSync(fixturePath('formats'))) {
         const spool = new Spool({ path: join(agentDir, 'spool.db') });
         const waiting = () => ['samples', 'records'].map((lane) => spool.totals(lane).count);
         const [blocks] = waiting();
+        assert.equal(identity.collectorEpoch?.number, version2?.collectorEpoch);
+        if (version2) {
+          const [{ epoch, first }] = spool.kept();
+          assert.ok(
+            recordCodec.decode(spool.keptRecord(epoch, first).body),
+            'an acknowledged record can be sent again',
+          );
+        }
         assert.ok(waiting().every((count) => count > 0));
         const uplink = new Uplink({
           ...{ identity, spool, address: ingest.address, clock: systemClock, logger: silentLogger },
@@ -77,7 +93,10 @@ for (const release of readdirSync(fixturePath('formats'))) {
         new CursorStore(database).get('restored'),
       );
       assert.ok(restoredAtMs >= beforeMs);
-      await withCollector(dataDir, async (collector) => assert.deepEqual(await readBack(collector, ranges), facts));
+      await withCollector(dataDir, async (collector) => {
+        assert.deepEqual(await readBack(collector, ranges), facts);
+        if (version2) assert.deepEqual(readBackVersion2(collector), version2);
+      });
     });
 
     test('its certificate verifies', async () => {

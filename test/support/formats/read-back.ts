@@ -44,3 +44,27 @@ export async function readBack({ store, fleet, monitor, certificates, waves }, r
     samples,
   };
 }
+
+/** The same for what a store holds only since version 2. It reads the first node, whose rechecks are packed. */
+export function readBackVersion2({ store, fleet, monitor, waves }) {
+  const [{ id: nodeId, name }] = fleet.list();
+  const valuesOf = ({ measurements }) => measurements.map(({ metric, subject, value }) => [metric, subject.id, value]);
+  return {
+    reports: waves.list(10).map(({ id }) => {
+      const { verdict, evidence } = waves.nodeReport(id, name);
+      return `${id} ${verdict} ${evidence.results.length} ${digest(evidence.results.map(valuesOf))}`;
+    }),
+    recheckedValues: monitor.views
+      .baselines({ nodeIds: [nodeId], metric: 'gpu_burn_flops', points: true })
+      .map(({ rechecks }) => rechecks.map(({ value }) => value).join(' ')),
+    hashes: monitor.views.hashes({ nodeIds: [nodeId] }).map(({ subject, values }) => `${subject.id} ${digest(values)}`),
+    occurrences: monitor
+      .findings({ state: 'all' })
+      .flatMap(({ id }) => store.findings.occurrences(id, 10).map(({ fromMs }) => `${id} ${fromMs}`))
+      .sort(),
+    errors: store.history.errorsOf(nodeId).map(({ metric, dayMs, count }) => `${metric} ${dayMs} ${count}`),
+    history: store.history.ofNode(nodeId).map(({ kind, atMs }) => `${kind} ${atMs}`),
+    jobs: store.jobs.withId('4711').map(({ nodes, outcome, startMs }) => `${nodes} ${outcome} ${startMs}`),
+    collectorEpoch: store.succession.epoch,
+  };
+}

@@ -3,52 +3,45 @@ import { systemClock } from '../shared/time/clock.js';
 import type { DurationSchema } from '../shared/time/duration.js';
 import { parseTime, TIME_HINT } from '../shared/time/parse-time.js';
 
-/** The commands, under the headings of `--help`. Each has a file of its name in `commands/`. */
-export const commandGroups: Record<string, Record<string, string>> = {
-  'Test one node': {
-    doctor: 'Show what this node lacks for a plan, and how to get it',
-    check: 'Test this node, with no collector',
-    stop: "Stop Airworthy's load on this node now",
-    'test-gpu': "Try Airworthy's GPU code on this machine, and save the raw results",
-    up: 'Start a collector and an agent on this machine, and test it',
-  },
-  'Answer from logs or Prometheus': {
-    analyze: 'Find faults and outliers in logs, tables or Prometheus',
-    parse: "Show the values and faults in one tool's output",
-    jobs: 'List the jobs that hardware ended or slowed, or explain one',
-    import: 'Load tool logs into a collector',
-  },
-  'Accept a delivery': {
-    inventory: 'Load the expected nodes, racks and cabling',
-    plan: 'Print a built-in plan or the default policy, to copy and change',
-    wave: 'Start and follow burn-in waves',
-    waive: 'Accept a failed or missing check, with a name and a reason',
-    certificate: "List, show or export nodes' certificates",
-    verify: 'Check a certificate offline',
-    report: 'Export a wave, a node or a finding as HTML, CSV, JSON, JUnit or a vendor archive',
-    demo: 'Burn in a simulated fleet',
-  },
-  'Monitor and repair': {
-    nodes: 'List, release, rename, remove or revoke nodes',
-    findings: 'List, acknowledge, silence and resolve findings',
-    events: 'List what happened on nodes: Xids, lost GPUs, reboots',
-    baseline: 'Recheck nodes; show, compare, adopt, renew and export baselines',
-    risk: 'Rank nodes and GPUs by the probability of a fault in the next days',
-    maintenance: 'Take nodes out of service for repair, and return them',
-    repair: "Follow resets and reboots, and record a repair's outcome",
-  },
-  'Run the services': {
-    collector: 'Run the collector',
-    agent: "Run this node's agent",
-    token: 'Make, list and revoke tokens',
-    ca: "Show, export and rotate the site's certificate authority",
-    backup: "Back up a collector's store and keys, while it runs",
-    restore: "Restore a collector's store and keys from a backup",
-    promote: "Make a standby the collector, from Litestream's replica",
-  },
+/** The commands, in the order of `--help`. Each has a file of its name in `commands/`. */
+export const commandSummaries: Record<string, string> = {
+  // Test one node
+  doctor: 'Show what this node lacks for a plan, and how to get it',
+  check: 'Test this node, with no collector',
+  stop: "Stop Airworthy's load on this node now",
+  'test-gpu': "Try Airworthy's GPU code on this machine, and save the raw results",
+  up: 'Start a collector and an agent on this machine, and test it',
+  // Answer from logs or Prometheus
+  analyze: 'Find faults and outliers in logs, tables or Prometheus',
+  parse: "Show the values and faults in one tool's output",
+  jobs: 'List the jobs that hardware ended or slowed, or explain one',
+  import: 'Load tool logs into a collector',
+  // Accept a delivery
+  inventory: 'Load the expected nodes, racks and cabling',
+  plan: 'Print a built-in plan or the default policy, to copy and change',
+  wave: 'Start and follow burn-in waves',
+  waive: 'Accept a failed or missing check, with a name and a reason',
+  certificate: "List, show or export nodes' certificates",
+  verify: 'Check a certificate offline',
+  report: 'Export a wave, a node or a finding as HTML, CSV, JSON, JUnit or a vendor archive',
+  demo: 'Burn in a simulated fleet',
+  // Monitor and repair
+  nodes: 'List, release, rename, remove or revoke nodes',
+  findings: 'List, acknowledge, silence and resolve findings',
+  events: 'List what happened on nodes: Xids, lost GPUs, reboots',
+  baseline: 'Recheck nodes; show, compare, adopt, renew and export baselines',
+  risk: 'Rank nodes and GPUs by the probability of a fault in the next days',
+  maintenance: 'Take nodes out of service for repair, and return them',
+  repair: "Follow resets and reboots, and record a repair's outcome",
+  // Run the services
+  collector: 'Run the collector',
+  agent: "Run this node's agent",
+  token: 'Make, list and revoke tokens',
+  ca: "Show, export and rotate the site's certificate authority",
+  backup: "Back up a collector's store and keys, while it runs",
+  restore: "Restore a collector's store and keys from a backup",
+  promote: "Make a standby the collector, from Litestream's replica",
 };
-
-export const commandSummaries: Record<string, string> = Object.assign({}, ...Object.values(commandGroups));
 
 /** Each file in `commands/` exports one: it fills in the options, example and action of its command. */
 export type DefineCommand = (command: Command) => void;

@@ -1,7 +1,7 @@
 import { Command, CommanderError } from 'commander';
 import { AirworthyError } from '../shared/errors.js';
 import { version } from '../shared/version.js';
-import { addExamples, commandGroups, type DefineCommand, exitStatus } from './command.js';
+import { addExamples, commandSummaries, type DefineCommand, exitStatus } from './command.js';
 import { printNotice } from './terminal.js';
 
 const program = new Command('airworthy')
@@ -17,19 +17,15 @@ addExamples(
 
 const [first, second] = process.argv.slice(2);
 const wanted = first === 'help' ? second : first;
-for (const [heading, summaries] of Object.entries(commandGroups)) {
-  program.commandsGroup(`${heading}:`);
-  for (const [name, summary] of Object.entries(summaries)) {
-    const command = program.command(name).description(summary);
-    // Only the command that runs is loaded, so that the agent stays small and `parse` starts fast.
-    if (name !== wanted) continue;
-    // This fills the catalogue, which a command may read as soon as it is loaded.
-    await import('../subsystems/index.js');
-    const { define }: { define: DefineCommand } = await import(`./commands/${name}.js`);
-    define(command);
-  }
+for (const [name, summary] of Object.entries(commandSummaries)) {
+  const command = program.command(name).description(summary);
+  // Only the command that runs is loaded, so that the agent stays small and `parse` starts fast.
+  if (name !== wanted) continue;
+  // This fills the catalogue, which a command may read as soon as it is loaded.
+  await import('../subsystems/index.js');
+  const { define }: { define: DefineCommand } = await import(`./commands/${name}.js`);
+  define(command);
 }
-program.commandsGroup('Help:').helpCommand(true);
 
 try {
   await program.parseAsync();

@@ -23,7 +23,8 @@ export type CollectorEvents = EventEmitter<{
   status: [nodeId: string, status: AgentStatus];
   result: [result: CheckResult];
   events: [nodeId: string, events: StoredEvent[]];
-  block: [nodeId: string, block: StoredBlock];
+  /** `waitedMs` is about the longest that the block can have waited for the main thread. */
+  block: [nodeId: string, block: StoredBlock, waitedMs: number];
   /** A person has recorded what they did to a part. */
   repaired: [nodeIds: string[], subject: Subject, outcome: RepairOutcome];
   /** The scheduler's jobs were read, or could not be. */

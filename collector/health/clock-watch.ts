@@ -39,8 +39,9 @@ export class ClockWatch {
 
   constructor(private readonly uses: Dependencies) {}
 
-  noteBlock(nodeId: string, { header: { startMs, endMs }, backlog }: StoredBlock): void {
-    if (backlog) return;
+  noteBlock(nodeId: string, { header: { startMs, endMs }, backlog }: StoredBlock, waitedMs: number): void {
+    // When the collector itself is behind, every node's clock would seem to be.
+    if (backlog || waitedMs > TOLERANCE_MS) return;
     const nowMs = this.uses.clock.nowMs();
     const offsetMs = Math.round(endMs - nowMs);
     const stretch = this.stretches.get(nodeId);

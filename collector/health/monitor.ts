@@ -220,8 +220,8 @@ export class Monitor {
     this.senders = uses.settings.alerts.map((target) => this.createSender(target));
 
     events.on('events', () => this.wake());
-    events.on('block', (nodeId, block) => {
-      if (!fleet.isAgentless(nodeId)) this.clocks.noteBlock(nodeId, block);
+    events.on('block', (nodeId, block, waitedMs) => {
+      if (!fleet.isAgentless(nodeId)) this.clocks.noteBlock(nodeId, block, waitedMs);
       this.wake();
     });
     events.on('inventory', (nodeId) => {

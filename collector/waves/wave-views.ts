@@ -31,6 +31,9 @@ const NODES_KEPT = 4096;
 const KEPT_UNREAD_MS = 600_000;
 /** A running wave is judged again only after this many times as long as its last judging took. */
 const INTERVAL_PER_WORK = 25;
+/** A running wave's progress that took longer than this to gather is given again, for ten times as long as it took. */
+const SLOW_DETAIL_MS = 100;
+const REUSE_PER_WORK = 10;
 
 interface Judged {
   stamp: string;
@@ -41,6 +44,7 @@ interface Judged {
   definition: WaveDefinition;
   state: WaveState;
   judged: JudgedWave;
+  recent?: { detail: WaveDetail; untilMs: number };
 }
 
 /** Waves as people and programs read them. */
@@ -67,10 +71,23 @@ export class WaveViews {
     return this.uses.store.waves.list(limit, options).map((wave) => this.summary(wave));
   }
 
+  /** However many people watch a large wave, they leave most of the time to running it and storing its verdicts. */
   detail(name: string): WaveDetail {
+    const wave = this.uses.store.waves.require(name);
+    const known = this.judged(wave);
+    const isLargeAndRunning = wave.state === 'running' && wave.nodeCount > MAX_NODES_AT_ONCE;
+    const startMs = performance.now();
+    if (isLargeAndRunning && known.recent && startMs < known.recent.untilMs)
+      return { ...known.recent.detail, nowMs: this.uses.clock.nowMs() };
+    const detail = this.gatherDetail(wave, known);
+    const tookMs = performance.now() - startMs;
+    if (isLargeAndRunning && tookMs > SLOW_DETAIL_MS)
+      known.recent = { detail, untilMs: startMs + tookMs * REUSE_PER_WORK };
+    return detail;
+  }
+
+  private gatherDetail(wave: WaveRecord, { definition, state, judged }: Judged): WaveDetail {
     const { store, fleet, queue, clock } = this.uses;
-    const wave = store.waves.require(name);
-    const { definition, state, judged } = this.judged(wave);
     const live = liveOf(queue.active(wave.id)?.run);
     const hasEnded = wave.endedAtMs !== undefined;
     const verdicts = store.verdicts.byNode(wave.id);

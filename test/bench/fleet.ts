@@ -144,6 +144,7 @@ const { url } = collector;
 console.error('Connecting');
 await fleet.connect();
 let isDone = false;
+fleet.setClocks();
 const sending = fleet.send(Number.POSITIVE_INFINITY, () => isDone);
 const faults = 2 * Math.round(FAULTY_SHARE * flags.nodes);
 for (let turn = 0; turn < faults; turn++) raiseXid(fleet, turn, turn % 2 === 0 ? 79 : 63);

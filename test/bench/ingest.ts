@@ -52,6 +52,7 @@ async function withCollector({ settings = {}, ...fleetOptions }, work) {
 async function warmUp(fleet) {
   await fleet.connect();
   await fleet.send(1);
+  fleet.setClocks();
   fleet.waits.samples.length = 0;
 }
 

@@ -83,6 +83,7 @@ await fleet.connect();
 await fleet.send(1);
 const stopWaits = await watchWaits(fleet, where);
 let isOver = false;
+fleet.setClocks();
 const sending = fleet.send(Number.POSITIVE_INFINITY, () => isOver);
 const stopQueries = repeatedly(250, (turn) => timeQuery(turn));
 

@@ -5,7 +5,7 @@ import type { Clock } from '../../../shared/time/clock.js';
 import { InboxReader } from '../../store/inbox.js';
 import type { IngestStores } from '../../store/ingest-stores.js';
 import { INBOX_CURSOR, type Intake } from './intake.js';
-import type { News, PlacedNote } from './news.js';
+import { type News, type PlacedNote, threadsNowMs } from './news.js';
 import type { Sessions } from './sessions.js';
 
 interface FilingOptions {
@@ -41,8 +41,10 @@ export class Filing {
     // A block cannot be read without its dictionary, so those who follow the samples would pass over it.
     if (unfiled.some(({ kind }) => kind === 'dictionary')) return;
     try {
-      for (const { nodeId, block } of stores.samples.follow(news.segments))
-        yield sessions.notify((events) => events.emit('block', nodeId, block));
+      for (const { nodeId, block } of stores.samples.follow(news.segments)) {
+        const waitedMs = threadsNowMs() - (news.firstHeardMs ?? threadsNowMs());
+        yield sessions.notify((events) => events.emit('block', nodeId, block, waitedMs));
+      }
     } catch (error) {
       logger.error({ err: error }, 'could not read new samples');
     }

@@ -34,6 +34,8 @@ export interface ReceiverState {
 export interface News extends ReceiverState {
   notes: PlacedNote[];
   heardNodeIds: Set<string>;
+  /** When the first of those nodes was heard, by `threadsNowMs`. */
+  firstHeardMs?: number;
   logs: [level: keyof Logger, fields: object, message: string][];
 }
 
@@ -50,6 +52,11 @@ const BLOCKS_LINGER_MS = 1000;
 const RETRY_MS = 1000;
 const MAX_LOGS = 1000;
 
+/** Real time that never jumps, and that is the same in every thread. */
+export function threadsNowMs(): number {
+  return Number(process.hrtime.bigint()) / 1e6;
+}
+
 /**
  * Gathers news, and sends it once the last has been taken. It stays small however long the main thread stalls, since a
  * stream's status or inventory replaces its last.
@@ -58,6 +65,7 @@ export class NewsQueue {
   readonly logger: Logger;
   private notes = new Map<string, PlacedNote>();
   private heardNodeIds = new Set<string>();
+  private firstHeardMs?: number;
   private logs: News['logs'] = [];
   private droppedLogs = 0;
   private timer?: NodeJS.Timeout;
@@ -85,6 +93,7 @@ export class NewsQueue {
 
   noteHeard(nodeId: string): void {
     this.heardNodeIds.add(nodeId);
+    this.firstHeardMs ??= threadsNowMs();
   }
 
   sendSoon(): void {
@@ -114,11 +123,12 @@ export class NewsQueue {
   }
 
   private take(): News {
-    const { notes, heardNodeIds, logs, droppedLogs } = this;
+    const { notes, heardNodeIds, firstHeardMs, logs, droppedLogs } = this;
     clearTimeout(this.timer);
     this.timer = undefined;
+    this.firstHeardMs = undefined;
     [this.notes, this.heardNodeIds, this.logs, this.droppedLogs] = [new Map(), new Set(), [], 0];
     if (droppedLogs > 0) logs.push(['warn', { count: droppedLogs }, 'left out lines that came too fast to log']);
-    return { ...this.options.state(), notes: [...notes.values()], heardNodeIds, logs };
+    return { ...this.options.state(), notes: [...notes.values()], heardNodeIds, firstHeardMs, logs };
   }
 }

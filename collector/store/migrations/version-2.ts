@@ -151,6 +151,7 @@ const identity = `
   INSERT OR IGNORE INTO gpu_serials
     SELECT value ->> 'uuid', value ->> 'serial' FROM node_inventories, json_each(inventory, '$.gpus');
   CREATE TABLE clock_offsets (node_id TEXT NOT NULL, from_ms REAL NOT NULL, offset_ms REAL NOT NULL);
+  CREATE INDEX clock_offsets_by_node ON clock_offsets (node_id, from_ms);
 `;
 
 const access = `

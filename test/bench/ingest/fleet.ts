@@ -118,6 +118,13 @@ export class BenchFleet {
     return this.nodes.reduce((total, { spool }) => total + spool.acknowledgedBlocks, 0);
   }
 
+  /** Making and connecting a large fleet takes minutes, after which every node's clock would be found to be behind. */
+  setClocks() {
+    const [{ originMs, spool }] = this.nodes;
+    const behindMs = Date.now() - (originMs + (spool.blocks + 1) * BLOCK_MS);
+    for (const node of this.nodes) node.originMs += Math.max(0, behindMs);
+  }
+
   /** A few hundred at a time, as a fleet comes up. */
   async connect() {
     for (const [place, { uplink }] of this.nodes.entries()) {

@@ -68,6 +68,15 @@ test('an agent that floods a stalled main thread is made to wait, and loses noth
   assertHolds(ingest, nodeId, 1200);
 });
 
+test('a block that waited for a stalled main thread says so', async (t) => {
+  const ingest = await startIngest(t, { threaded: true });
+  const meanwhile = () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 500);
+  await sendDuringStall(t, ingest, { count: 1, stallMs: 60_000, meanwhile });
+  await eventually('the block', () => ingest.of('Block').length === 1);
+  const [, , , waitedMs] = ingest.heard.find(([name]) => name === 'Block');
+  assert.ok(waitedMs >= 500);
+});
+
 test('news that waits for the main thread keeps only the last status of a stream, and a bounded log', async () => {
   const sent = [];
   let inboxId = 0;

@@ -73,6 +73,7 @@ interface DemoOptions {
 }
 
 interface Demo {
+  fleet: SimFleet;
   url?: string;
   /** Starts the wave, and follows it to its end. */
   runWave(): Promise<WaveDetail>;
@@ -151,7 +152,7 @@ export async function withDemo<T>(options: DemoOptions, work: (demo: Demo) => Pr
     keepPace(fleet, options.serves);
     fleet.collector.events.on('repaired', visit);
     if (options.serves) server = await serveDemo(fleet.collector, options.http);
-    return await work({ url: server?.url, runWave, repairAndRetest });
+    return await work({ fleet, url: server?.url, runWave, repairAndRetest });
   } finally {
     await server?.close();
     await visits;

@@ -19,6 +19,18 @@ export function largestGroup<T>(items: Iterable<T>, keyOf: (item: T) => unknown)
   return [...groupBy(items, keyOf).values()].sort((a, b) => b.length - a.length)[0] ?? [];
 }
 
+/** Works out the answer for each key once. The answers last as long as the function that it gives. */
+export function memoized<K, V>(answerFor: (key: K) => V): (key: K) => V {
+  const answers = new Map<K, V>();
+  return (key) => {
+    const known = answers.get(key);
+    if (known !== undefined) return known;
+    const answer = answerFor(key);
+    answers.set(key, answer);
+    return answer;
+  };
+}
+
 export function sum(values: Iterable<number>): number {
   let total = 0;
   for (const value of values) total += value;

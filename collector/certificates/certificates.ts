@@ -3,12 +3,11 @@ import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from '
 import { dirname } from 'node:path';
 import {
   type CertificateDetail,
-  type CertificateHead,
   type CertificateKey,
   type CertificateSummary,
   describeSwap,
 } from '../../shared/certificates/certificate.js';
-import { CertificateDrafter, certificateIdOf } from '../../shared/certificates/certificate-drafter.js';
+import { CertificateDrafter, certificateIdOf, type Draft } from '../../shared/certificates/certificate-drafter.js';
 import { keyIdOf, signText } from '../../shared/certificates/signed-text.js';
 import { unique } from '../../shared/collections.js';
 import { AirworthyError } from '../../shared/errors.js';
@@ -153,9 +152,9 @@ export class Certificates {
     this.issue(drafter.draft(judged, inventory), drafter.planAndPolicy);
   }
 
-  private issue({ head, opening }: { head: CertificateHead; opening: Buffer }, rules: Buffer): void {
+  private issue({ head, headJson, opening }: Draft, rules: Buffer): void {
     const { sha256, ending } = signText([opening, rules, '}'], this.key.privateKey);
-    this.stored.add(head, sha256, { opening, rules, ending: `${ending}\n` });
+    this.stored.add(head, sha256, { headJson, opening, rules, ending: `${ending}\n` });
 
     // A waiver can come long after its wave, so the node may have failed, changed or passed again meanwhile.
     const { id, node, wave, issuedAtMs: atMs } = head;

@@ -1,16 +1,16 @@
 import { metrics } from '../../shared/catalogue.js';
-import { groupBy } from '../../shared/collections.js';
+import { groupBy, memoized } from '../../shared/collections.js';
 import { AirworthyError } from '../../shared/errors.js';
 import { formatCount, formatValue } from '../../shared/format.js';
 import { steadyValues } from '../../shared/model/digests.js';
 import { findingKey } from '../../shared/model/finding.js';
-import type { Measurement } from '../../shared/model/measurement.js';
+import type { Conditions, Measurement } from '../../shared/model/measurement.js';
 import type { CheckResult } from '../../shared/model/result.js';
-import type { Policy } from '../../shared/model/rule.js';
+import type { MeasurementRule, Policy } from '../../shared/model/rule.js';
 import { nodeSubject } from '../../shared/model/subject.js';
 import type { NodeName } from '../../shared/rules/context.js';
 import { changeFinding } from '../../shared/rules/context.js';
-import { measurementsFor } from '../../shared/rules/measurement.js';
+import { isFor } from '../../shared/rules/measurement.js';
 import { atOnce } from '../../shared/sliced.js';
 import type { Clock } from '../../shared/time/clock.js';
 import type { JudgedNode } from '../../shared/waves/wave-evidence.js';
@@ -55,18 +55,19 @@ interface Measured {
   result: CheckResult;
   measurement: Measurement;
   cohort: string;
+  stack: string;
   /** The baseline that holds for it now. */
   baseline?: Baseline;
   isWaived: boolean;
 }
 
-function stackOf({ conditions: { driver, tool, toolVersion } }: Measurement): string {
+function stackOf({ driver, tool, toolVersion }: Conditions): string {
   const [ofDriver, ofTool] = [driver ? `driver ${driver}` : '', toolVersion ? `${tool} ${toolVersion}` : ''];
   return ofDriver && ofTool ? `${ofDriver} with ${ofTool}` : ofDriver || ofTool;
 }
 
-function inHistory({ result: { check }, measurement, cohort }: Measured, atMs: number): PartMeasurement {
-  return { cohort, check, atMs, stack: stackOf(measurement), measurement };
+function inHistory({ result: { check }, measurement, cohort, stack }: Measured, atMs: number): PartMeasurement {
+  return { cohort, check, atMs, stack, measurement };
 }
 
 function describeConditions({ conditions: { tool, powerLimitWatts, parameters } }: Measurement): string {
@@ -86,25 +87,18 @@ export class Baselines {
     const givesBaselines = judged.verdict === 'pass' && (isBurnIn || records.of(nodeId).adopts === true);
     const trends = this.currentTrends(nodeId);
     const all = this.measuredIn(wave, judged, trends);
-    const firsts = new Set(givesBaselines ? all.filter(({ baseline, isWaived }) => !baseline && !isWaived) : []);
-    const later = all.filter(
-      (one) => !firsts.has(one) && one.result.waveId === wave.id && one.baseline?.waveId !== wave.id,
-    );
+    const isFirst = ({ baseline, isWaived }: Measured): boolean => givesBaselines && !baseline && !isWaived;
+    const own = all.filter(({ result }) => result.waveId === wave.id);
+    const later = own.filter((one) => !isFirst(one) && one.baseline?.waveId !== wave.id);
     const occasion = { nodeId, waveId: wave.id };
     const timed = (one: Measured): PartMeasurement => inHistory(one, one.result.endedAtMs);
     store.measurements.addRechecks(occasion, later.map(timed));
     if (givesBaselines && isBurnIn)
       store.measurements.addPeers(occasion, later.filter(({ isWaived }) => !isWaived).map(timed));
-    this.begin(wave, nodeId, [...firsts]);
+    this.begin(wave, nodeId, all.filter(isFirst));
     // A recheck gives digest baselines too, since each change of the stack needs new ones.
     if (judged.verdict === 'pass') this.keepDigests(wave, judged, false);
-    this.reportIncomparable(
-      wave,
-      judged.node,
-      all.filter((one) => one.result.waveId === wave.id),
-      trends,
-      firsts,
-    );
+    this.reportIncomparable(wave, judged.node, own, trends, isFirst);
     if (!givesBaselines) return;
     if (!isBurnIn) records.remember(nodeId, { adopts: undefined });
     if (!isBurnIn || wave.plan === productionPlan) records.apply(nodeId, { type: 'admitted' });
@@ -174,33 +168,35 @@ export class Baselines {
 
   /** Rates, levels and error counts. Of a check's values in one wave, which are not independent, the last counts. */
   private measuredIn(wave: WaveRecord, { node, evidence, waived }: JudgedNode, trends: readonly Trend[]): Measured[] {
-    const baselines = new Map(
-      trends.map(({ cohort, baseline }) => [`${baseline.measurement.subject.id}|${cohort}`, baseline]),
-    );
+    const trendsByCohort = groupBy(trends, ({ cohort }) => cohort);
     const withBaselines = new Set(trends.map(({ baseline }) => baseline.measurement.metric));
-    const all = new Map<string, Measured>();
+    const stackFor = memoized(stackOf);
+    const all: Measured[] = [];
+    const placesIn = memoized((_cohort: string) => new Map<string, number>());
     for (const entry of evidence.plan.checks) {
       const result = evidence.results.findLast((one) => one.entry === entry.id);
       if (result?.status !== 'completed') continue;
-      const compared = new Set(
-        Object.values(evidence.policy.checks[entry.check] ?? {}).flatMap((rule) =>
-          rule.type === 'measurement' && rule.peers ? measurementsFor(rule, result.measurements) : [],
-        ),
+      const peerRules = Object.values(evidence.policy.checks[entry.check] ?? {}).filter(
+        (rule): rule is MeasurementRule => rule.type === 'measurement' && rule.peers !== undefined,
       );
       for (const measurement of result.measurements) {
-        const { metric, subject, value } = measurement;
-        const isFollowed = compared.has(measurement) || LEVEL_UNITS.has(metrics[metric].unit);
+        const { metric, subject, value, conditions } = measurement;
+        const isFollowed = LEVEL_UNITS.has(metrics[metric].unit) || peerRules.some((rule) => isFor(rule, measurement));
         if (!Number.isFinite(value) || !(isFollowed || withBaselines.has(metric))) continue;
         if (this.uses.records.isAnothers(node.id, subject)) continue;
         const cohort = historyCohort(wave.simulated, entry.check, measurement);
-        const key = `${subject.id}|${cohort}`;
-        const baseline = baselines.get(key);
-        if (!baseline && !isFollowed) continue;
+        const trend = trendsByCohort
+          .get(cohort)
+          ?.findLast(({ baseline }) => baseline.measurement.subject.id === subject.id);
+        if (!trend && !isFollowed) continue;
         const isWaived = waived.some(({ finding }) => finding.metric === metric && finding.subject.id === subject.id);
-        all.set(key, { result, measurement, cohort, baseline, isWaived });
+        const places = placesIn(cohort);
+        const place = places.get(subject.id) ?? all.length;
+        places.set(subject.id, place);
+        all[place] = { result, measurement, cohort, stack: stackFor(conditions), baseline: trend?.baseline, isWaived };
       }
     }
-    return [...all.values()];
+    return all;
   }
 
   private begin(wave: WaveRecord, nodeId: string, chosen: readonly Measured[], by?: string): void {
@@ -213,9 +209,8 @@ export class Baselines {
     const how = by ? `renewed by ${by}` : origin === 'adopted' ? 'adopted without a burn-in' : 'taken';
     const message = `${formatCount(chosen.length, 'baseline')} ${how}, from wave ${wave.number}.`;
     records.note(nodeId, { kind: 'baseline', message, waveId });
-    const proven = new Set(
-      chosen.flatMap(({ measurement: { subject } }) => (subject.kind === 'gpu' ? [subject.id] : [])),
-    );
+    const proven = new Set<string>();
+    for (const { measurement } of chosen) if (measurement.subject.kind === 'gpu') proven.add(measurement.subject.id);
     if (proven.size > 0 && (by || !records.of(nodeId).baselineWaveId))
       records.remember(nodeId, { baselineWaveId: waveId });
     const unproven = tracker
@@ -230,7 +225,7 @@ export class Baselines {
     node: NodeName,
     own: Measured[],
     trends: Trend[],
-    firsts: ReadonlySet<Measured>,
+    isFirst: (one: Measured) => boolean,
   ): void {
     const { tracker, policy } = this.uses;
     const nameOf = (check: string, { subject, metric, labels }: Measurement): string =>
@@ -239,9 +234,7 @@ export class Baselines {
       trends.map(({ baseline: { check, measurement } }) => [nameOf(check, measurement), measurement]),
     );
     for (const [check, measured] of groupBy(own, ({ result }) => result.check)) {
-      const now = measured.find(
-        (one) => !one.baseline && !firsts.has(one) && earlier.has(nameOf(check, one.measurement)),
-      );
+      const now = measured.find((one) => !one.baseline && !isFirst(one) && earlier.has(nameOf(check, one.measurement)));
       const before = now && earlier.get(nameOf(check, now.measurement));
       if (!before) this.endIncomparable(node.id, check, `wave ${wave.number} measured it as its baseline did.`);
       if (!before || wave.purpose !== 'recheck') continue;

@@ -86,7 +86,7 @@ export class CertificateStore {
   add(
     head: CertificateHead,
     sha256: string,
-    { opening, rules, ending }: { opening: Buffer; rules: Buffer; ending: string },
+    { headJson, opening, rules, ending }: { headJson: string; opening: Buffer; rules: Buffer; ending: string },
   ): void {
     const { id, node, wave, plan, hardware } = head;
     const parts = hardware.gpus.flatMap(({ uuid, serial }) => [uuid, serial]);
@@ -97,11 +97,11 @@ export class CertificateStore {
     const flags = { simulated: Number(head.simulated), clears: Number(head.clearsForProduction) };
     const { accepted, skipped } = splitWaived(head.waived);
     const counts = { waivedCount: accepted.length, skippedCount: skipped.length };
-    this.database.run(sql, { ...head, ...names, ...flags, ...counts, sha256, keywords });
+    this.database.run(sql, { id, plan, issuedAtMs: head.issuedAtMs, ...names, ...flags, ...counts, sha256, keywords });
     const rulesId = this.rulesIds.get(rules) ?? this.documents.add(rules);
     this.rulesIds.set(rules, rulesId);
     const insert = 'INSERT INTO certificate_files VALUES (?, ?, ?, ?, ?)';
-    this.database.run(insert, id, JSON.stringify(head), compress(opening), rulesId, ending);
+    this.database.run(insert, id, headJson, compress(opening), rulesId, ending);
   }
 
   /** The newest wave first, and its nodes in their order. */

@@ -27,7 +27,8 @@ export class DigestStore {
 
   /** A baseline that is there stays, unless it is `renewed`. Call it inside a commit. */
   add(wave: WaveRecord, cohort: string, { subjectId, values }: DigestBaseline, renewed: boolean): void {
-    if (!renewed && this.find(wave.simulated, cohort, subjectId).length > 0) return;
+    const existing = 'SELECT 1 FROM digest_baselines WHERE subject_id = ? AND cohort = ? AND simulated = ?';
+    if (!renewed && this.database.get(existing, subjectId, cohort, Number(wave.simulated))) return;
     const id = this.ids.get(values) ?? this.documents.add(JSON.stringify(values));
     this.ids.set(values, id);
     const sql = 'REPLACE INTO digest_baselines VALUES (NULL, ?, ?, ?, ?, ?)';

@@ -13,26 +13,34 @@ export interface Column extends Pick<Measurement, 'metric' | 'labels' | 'conditi
 }
 
 /** The cohort and the stack together say what the check, metric, labels and conditions are. */
-function keyOf(columns: readonly Column[]): string {
-  return columns.map(({ cohort, stack, subject, time }) => `${cohort}\n${stack}\n${subject} ${time}`).join('\n');
+function areAlike(left: readonly Column[], right: readonly Column[]): boolean {
+  return (
+    left.length === right.length &&
+    left.every(({ cohort, stack, subject, time }, place) => {
+      const other = right[place] as Column;
+      return subject === other.subject && time === other.time && cohort === other.cohort && stack === other.stack;
+    })
+  );
 }
 
 /** Like parts have the same columns in every wave, so a row names their layout and holds only numbers. */
 export class LayoutStore {
   private readonly byId = new Map<number, readonly Column[]>();
-  private readonly ids = new Map<string, number>();
+  private readonly idsByFirstCohort = new Map<string | undefined, number[]>();
 
   constructor(private readonly database: Database) {}
 
   load(): void {
     this.byId.clear();
-    this.ids.clear();
+    this.idsByFirstCohort.clear();
     for (const { id, columns } of this.database.all<{ id: number; columns: string }>('SELECT * FROM part_layouts'))
       this.remember(id, JSON.parse(columns));
   }
 
   idOf(columns: readonly Column[]): number {
-    const known = this.ids.get(keyOf(columns));
+    const known = this.idsByFirstCohort
+      .get(columns[0]?.cohort)
+      ?.findLast((id) => areAlike(this.columnsOf(id), columns));
     if (known !== undefined) return known;
     const { lastInsertRowid } = this.database.run('INSERT INTO part_layouts VALUES (NULL, ?)', JSON.stringify(columns));
     return this.remember(Number(lastInsertRowid), columns);
@@ -50,7 +58,8 @@ export class LayoutStore {
 
   private remember(id: number, columns: readonly Column[]): number {
     this.byId.set(id, columns);
-    this.ids.set(keyOf(columns), id);
+    const first = columns[0]?.cohort;
+    this.idsByFirstCohort.set(first, [...(this.idsByFirstCohort.get(first) ?? []), id]);
     return id;
   }
 }

@@ -1,5 +1,5 @@
 import type { RecheckPoint } from '../../shared/api/monitor-views.js';
-import { groupBy, unique } from '../../shared/collections.js';
+import { groupBy, memoized, unique } from '../../shared/collections.js';
 import { cohortKey } from '../../shared/gate/evidence.js';
 import type { Measurement } from '../../shared/model/measurement.js';
 import type { Series } from '../../shared/model/sample.js';
@@ -73,8 +73,7 @@ const COLUMNS_PER_ROW = 2 ** 20;
 
 /** By check, not by plan entry: a recheck compares with the same check wherever it stood in the burn-in. */
 export function historyCohort(simulated: boolean, check: string, measurement: Measurement): string {
-  const key = cohortKey(check, measurement);
-  return simulated ? `simulated ${key}` : key;
+  return cohortKey(simulated ? `simulated ${check}` : check, measurement);
 }
 
 export function partKeyOf(subjectId: string): string {
@@ -112,10 +111,10 @@ export class MeasurementStore {
 
   /** Adding a wave's again changes nothing. */
   addRechecks({ nodeId, waveId }: Occasion, all: readonly PartMeasurement[]): void {
-    for (const { part, layoutId, times, own } of this.rowsOf(nodeId, all)) {
+    for (const { partId, layoutId, times, own } of this.rowsOf(nodeId, all)) {
       const values = own.map(({ measurement }) => measurement.value);
       const insert = 'INSERT OR IGNORE INTO part_measurements VALUES (?, ?, ?, ?)';
-      this.database.run(insert, part.id, Math.max(...times), waveId, encodeValues(layoutId, times, values));
+      this.database.run(insert, partId, Math.max(...times), waveId, encodeValues(layoutId, times, values));
       this.database.run('REPLACE INTO rechecked_layouts VALUES (NULL, ?)', layoutId);
     }
   }
@@ -134,7 +133,7 @@ export class MeasurementStore {
   move(subjectId: string, nodeId: string): void {
     const [part] = this.parts('key = ?', partKeyOf(subjectId));
     const subjects = part?.subjects.map((subject) => (subject.id === subjectId ? { ...subject, nodeId } : subject));
-    if (subjects) this.savePart(partKeyOf(subjectId), nodeId, subjects);
+    if (subjects) this.savePart(partKeyOf(subjectId), nodeId, subjects, part?.id);
   }
 
   trendsOfSubject(subjectId: string): Trend[] {
@@ -205,20 +204,19 @@ export class MeasurementStore {
   }
 
   private addPasses({ nodeId, waveId }: Occasion, all: readonly PartMeasurement[], baseline?: BaselineOccasion): void {
-    for (const { part, layoutId, times, own } of this.rowsOf(nodeId, all)) {
-      const subjects = part.subjects.map(
-        ({ id }) => own.find(({ measurement }) => measurement.subject.id === id)?.measurement.subject ?? null,
-      );
+    for (const { partId, layoutId, times, subjects, own } of this.rowsOf(nodeId, all)) {
       const values = own.map(({ measurement: { value, expected, repeats, observedSeconds, note } }) => {
         return { value, expected, repeats, observedSeconds, note };
       });
       const pass = JSON.stringify({ baseline, times, subjects, values } satisfies Pass);
       const insert = 'INSERT OR IGNORE INTO part_passes VALUES (NULL, ?, ?, ?, ?, ?)';
-      this.database.run(insert, part.id, Number(baseline !== undefined), waveId, layoutId, pass);
+      this.database.run(insert, partId, Number(baseline !== undefined), waveId, layoutId, pass);
     }
     for (const { cohort, atMs, measurement } of all) {
-      const [peers, { subject, value, observedSeconds }] = [this.peers.get(cohort), measurement];
-      if (peers) notePeer(peers, { subjectId: subject.id, slot: subject.slot, value, observedSeconds, atMs });
+      const peers = this.peers.get(cohort);
+      if (!peers) continue;
+      const { subject, value, observedSeconds } = measurement;
+      notePeer(peers, { subjectId: subject.id, slot: subject.slot, value, observedSeconds, atMs });
     }
   }
 
@@ -244,26 +242,39 @@ export class MeasurementStore {
   private *rowsOf(
     nodeId: string,
     all: readonly PartMeasurement[],
-  ): Generator<{ part: Part; layoutId: number; times: number[]; own: PartMeasurement[] }> {
-    for (const [key, own] of groupBy(all, ({ measurement }) => partKeyOf(measurement.subject.id))) {
-      const subjects = this.parts('key = ?', key)[0]?.subjects ?? [];
+  ): Generator<Pick<Pass, 'times' | 'subjects'> & { partId: number; layoutId: number; own: PartMeasurement[] }> {
+    const keyOf = memoized(({ id }: Subject) => partKeyOf(id));
+    for (const [key, own] of groupBy(all, ({ measurement }) => keyOf(measurement.subject))) {
+      const [stored] = this.parts('key = ?', key);
+      const subjects = stored?.subjects ?? [];
+      const measured: Subject[] = [];
       const times = unique(own.map(({ atMs }) => atMs));
       const columns = own.map(({ cohort, check, stack, atMs, measurement }): Column => {
         const { metric, labels, conditions, subject } = measurement;
-        const known = subjects.findIndex(({ id }) => id === subject.id);
-        const place = known < 0 ? subjects.length : known;
-        subjects[place] = { id: subject.id, slot: subject.slot, nodeId };
+        let place = measured.indexOf(subject);
+        if (place < 0) {
+          const known = subjects.findIndex(({ id }) => id === subject.id);
+          place = known < 0 ? subjects.length : known;
+          subjects[place] = { id: subject.id, slot: subject.slot, nodeId };
+          measured[place] ??= subject;
+        }
         return { cohort, check, stack, metric, labels, conditions, subject: place, time: times.indexOf(atMs) };
       });
-      const part = { id: this.savePart(key, nodeId, subjects), subjects };
-      yield { part, layoutId: this.layouts.idOf(columns), times, own };
+      const partId = this.savePart(key, nodeId, subjects, stored?.id);
+      const bySubjectPlace = subjects.map((_, place) => measured[place] ?? null);
+      yield { partId, layoutId: this.layouts.idOf(columns), times, subjects: bySubjectPlace, own };
     }
   }
 
-  private savePart(key: string, nodeId: string, subjects: Part['subjects']): number {
-    const sql = `INSERT INTO parts VALUES (NULL, ?, ?, ?)
-      ON CONFLICT DO UPDATE SET node_id = excluded.node_id, subjects = excluded.subjects RETURNING id`;
-    return this.database.column<number>(sql, key, nodeId, JSON.stringify(subjects))[0] ?? 0;
+  /** Gives the part's id. `id` is absent for a new part. */
+  private savePart(key: string, nodeId: string, subjects: Part['subjects'], id?: number): number {
+    const text = JSON.stringify(subjects);
+    if (id === undefined)
+      return Number(this.database.run('INSERT INTO parts VALUES (NULL, ?, ?, ?)', key, nodeId, text).lastInsertRowid);
+    const sql = `UPDATE parts SET node_id = @nodeId, subjects = @text
+      WHERE id = @id AND (node_id != @nodeId OR subjects != @text)`;
+    this.database.run(sql, { id, nodeId, text });
+    return id;
   }
 
   private parts(condition: string, value: string): Part[] {

@@ -12,7 +12,10 @@ export function compress(bytes: Uint8Array | string, aim: keyof typeof QUALITIES
 }
 
 export function pack(value: unknown, aim?: keyof typeof QUALITIES): Packed {
-  const text = JSON.stringify(value);
+  return packJson(JSON.stringify(value), aim);
+}
+
+export function packJson(text: string, aim?: keyof typeof QUALITIES): Packed {
   return text.length < MIN_COMPRESSED_LENGTH ? text : compress(text, aim);
 }
 

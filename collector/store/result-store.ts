@@ -1,6 +1,6 @@
 import type { CheckResult } from '../../shared/model/result.js';
 import { type Database, where } from './database.js';
-import { type Packed, pack, unpack } from './packed-json.js';
+import { type Packed, packJson, unpack } from './packed-json.js';
 import { PackedWaves } from './packed-waves.js';
 
 export interface ResultQuery {
@@ -27,13 +27,13 @@ export class ResultStore {
   }
 
   /** A node's first result for a step is the one that counts. A later one is kept as late, and gives false. */
-  add(result: CheckResult): boolean {
+  add(result: CheckResult, json = JSON.stringify(result)): boolean {
     const { stepId, nodeId, waveId, entry, check, endedAtMs } = result;
     const isLate =
       !!this.database.get('SELECT 1 FROM results WHERE step_id = ? AND node_id = ?', stepId, nodeId) ||
       !!this.database.get('SELECT 1 FROM waves JOIN packed_waves USING (number) WHERE id = ?', waveId);
     const insert = 'INSERT INTO results VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)';
-    this.database.run(insert, stepId, nodeId, waveId, entry, check, endedAtMs, Number(isLate), pack(result));
+    this.database.run(insert, stepId, nodeId, waveId, entry, check, endedAtMs, Number(isLate), packJson(json));
     return !isLate;
   }
 

@@ -49,7 +49,7 @@ export class VerdictStore {
 
   /** By node id. */
   byNode(waveId: string): Map<string, JudgedVerdict> {
-    return new Map(this.ofWave(waveId).map((verdict) => [verdict.nodeId, verdict]));
+    return new Map(this.judged('WHERE wave_id = ?', waveId).map((verdict) => [verdict.nodeId, verdict]));
   }
 
   /** Newest first. */

@@ -12,7 +12,9 @@ function packIfPlain(store: Stores, wave: WaveRecord, like: WaveRecord | undefin
     ({ nodeId, verdict, waived }) =>
       verdict === 'pass' && waived.length === 0 && !store.history.restsOn(nodeId, wave.id),
   );
-  if (!isPlain || store.verdicts.pendingOf(wave.id)) return;
+  // A recheck of the fabric has several nodes, and stays whole while it is the latest of any of them.
+  const isLatest = verdicts.some(({ nodeId }) => store.verdicts.passedRechecks(nodeId, wave.plan, 1)[0] === wave.id);
+  if (!isPlain || isLatest || store.verdicts.pendingOf(wave.id)) return;
   const results = store.results.find({ waveId: wave.id });
   store.waves.pack(wave, results, like);
   store.results.remove(wave.id);

@@ -1,20 +1,27 @@
 import type { CellState } from '../../shared/api/states.js';
 import type { CheckCounts, EntryProgress } from '../../shared/api/views.js';
 import { checkById } from '../../shared/catalogue.js';
-import { groupBy, sum } from '../../shared/collections.js';
+import { sum } from '../../shared/collections.js';
 import type { Finding } from '../../shared/model/finding.js';
 import { countOutcomes, outcomeOf } from '../../shared/outcomes.js';
 import type { Plan } from '../../shared/plans/plan.js';
-import type { PreviewEntry } from '../../shared/waves/preview.js';
+import { previewEntries, takesPart } from '../../shared/waves/preview.js';
+import type { WaveOptions } from '../../shared/waves/step-orders.js';
 import type { JudgedNode } from '../../shared/waves/wave-evidence.js';
 import type { WaveActivity, WaveRun } from '../../shared/waves/wave-run.js';
-import { runsEntry, type WaveState } from '../../shared/waves/wave-state.js';
+import type { WaveState } from '../../shared/waves/wave-state.js';
 
 export interface ProgressInput {
   state: WaveState;
-  entries: PreviewEntry[];
+  options: WaveOptions;
   findingsByNode: ReadonlyMap<string, readonly Finding[]>;
   live?: Live;
+}
+
+interface Reports {
+  startedAtMs: number;
+  endedAtMs: number;
+  hasReported: Uint8Array;
 }
 
 /** A running wave at one moment. */
@@ -36,7 +43,8 @@ export function cellsOf(judged: JudgedNode, hasEnded: boolean, live?: Live): Cel
   const outcomes = knownOutcomes.get(judged) ?? checks.map(({ id }) => outcomeOf(judged, id, hasEnded));
   knownOutcomes.set(judged, outcomes);
   const activity = live?.byNode.get(judged.node.id);
-  const place = checks.findIndex(({ id }) => id === live?.entryOf(judged.node.id));
+  const current = live?.entryOf(judged.node.id);
+  const place = checks.findIndex(({ id }) => id === current);
   return activity && place >= 0 ? outcomes.with(place, CELL_OF_ACTIVITY[activity]) : outcomes;
 }
 
@@ -50,34 +58,43 @@ export function countChecks(plan: Plan, outcomesAt: (entryId: string, place: num
   }));
 }
 
-export function entryProgress({ state, entries, findingsByNode, live }: ProgressInput): EntryProgress[] {
-  const stepsByEntry = groupBy(state.steps, ({ entry }) => entry);
-  return entries.map((entry) => {
-    const results = (stepsByEntry.get(entry.id) ?? []).flatMap((step) => step.results);
-    const reported = new Set(results.map(({ nodeId }) => nodeId));
-    const nodes = state.nodes.filter(
-      (node) => runsEntry(node, entry.id) && !node.inventory?.notApplicable.includes(entry.check),
-    );
-    const running = nodes.filter(
-      ({ id }) => live?.entryOf(id) === entry.id && live.byNode.get(id) === 'running',
-    ).length;
-    const done = nodes.filter(({ id }) => reported.has(id) && live?.entryOf(id) !== entry.id);
-    const has = (id: string, wanted: Finding['effect']): boolean =>
-      findingsByNode.get(id)?.some((finding) => finding.entry === entry.id && finding.effect === wanted) ?? false;
-    const times = results.length > 0 && {
-      startedAtMs: results.reduce((first, { startedAtMs }) => Math.min(first, startedAtMs), Number.POSITIVE_INFINITY),
-      endedAtMs: results.reduce((last, { endedAtMs }) => Math.max(last, endedAtMs), 0),
-    };
-    return {
-      ...entry,
-      ...times,
-      done: done.length,
-      running,
-      pending: nodes.length - done.length - running,
-      failed: done.filter(({ id }) => has(id, 'fail')).length,
-      incomplete: done.filter(({ id }) => !has(id, 'fail') && has(id, 'incomplete')).length,
-    };
+/** For each entry that has results: when they began and ended, and a flag for each node, in order, that gave one. */
+function reportsOf({ nodes, steps }: WaveState): Map<string, Reports> {
+  const places = new Map(nodes.map(({ id }, place) => [id, place]));
+  const byEntry = new Map<string, Reports>();
+  for (const { entry, results } of steps)
+    for (const { nodeId, startedAtMs, endedAtMs } of results) {
+      const reports = byEntry.get(entry) ?? { startedAtMs, endedAtMs, hasReported: new Uint8Array(nodes.length) };
+      byEntry.set(entry, reports);
+      reports.startedAtMs = Math.min(reports.startedAtMs, startedAtMs);
+      reports.endedAtMs = Math.max(reports.endedAtMs, endedAtMs);
+      reports.hasReported[places.get(nodeId) ?? -1] = 1;
+    }
+  return byEntry;
+}
+
+/** Every reader of a wave asks for this, and so does each scrape, so it looks at each node and each result only once. */
+export function entryProgress({ state, options, findingsByNode, live }: ProgressInput): EntryProgress[] {
+  const byEntry = reportsOf(state);
+  const tallies = previewEntries(state.plan, state.nodes, options).map((entry) => {
+    const { hasReported, ...times } = byEntry.get(entry.id) ?? {};
+    return { hasReported, progress: { ...entry, ...times, done: 0, running: 0, pending: 0, failed: 0, incomplete: 0 } };
   });
+  for (const [place, node] of state.nodes.entries()) {
+    const [current, findings = []] = [live?.entryOf(node.id), findingsByNode.get(node.id)];
+    for (const { hasReported, progress } of tallies) {
+      const { id } = progress;
+      if (!takesPart(node, progress)) continue;
+      if (id === current || !hasReported?.[place]) {
+        progress[id === current && live?.byNode.get(node.id) === 'running' ? 'running' : 'pending']++;
+        continue;
+      }
+      progress.done++;
+      if (findings.some(({ entry, effect }) => entry === id && effect === 'fail')) progress.failed++;
+      else if (findings.some(({ entry, effect }) => entry === id && effect === 'incomplete')) progress.incomplete++;
+    }
+  }
+  return tallies.map(({ progress }) => progress);
 }
 
 /** What is left of the furthest entry that runs, or of the wait for offline nodes, and all that follows it. */

@@ -1,3 +1,4 @@
+import type { CellState } from '../../shared/api/states.js';
 import type { NodeReport, WaveDetail, WaveSummary } from '../../shared/api/views.js';
 import { causesOfReport, withSerials } from '../../shared/causes.js';
 import { sum } from '../../shared/collections.js';
@@ -11,7 +12,6 @@ import { atOnce, type Sliced } from '../../shared/sliced.js';
 import type { Clock } from '../../shared/time/clock.js';
 import { untestedBy } from '../../shared/waves/from-inventory.js';
 import { type JudgedWave, judgeWaveSliced } from '../../shared/waves/judge-wave.js';
-import { previewWave } from '../../shared/waves/preview.js';
 import type { JudgedNode } from '../../shared/waves/wave-evidence.js';
 import type { WaveDefinition, WaveRecord } from '../../shared/waves/wave-record.js';
 import type { WaveState } from '../../shared/waves/wave-state.js';
@@ -31,9 +31,6 @@ const NODES_KEPT = 4096;
 const KEPT_UNREAD_MS = 600_000;
 /** A running wave is judged again only after this many times as long as its last judging took. */
 const INTERVAL_PER_WORK = 25;
-/** A running wave's progress that took longer than this to gather is given again, for ten times as long as it took. */
-const SLOW_DETAIL_MS = 100;
-const REUSE_PER_WORK = 10;
 
 interface Judged {
   stamp: string;
@@ -44,7 +41,6 @@ interface Judged {
   definition: WaveDefinition;
   state: WaveState;
   judged: JudgedWave;
-  recent?: { detail: WaveDetail; untilMs: number };
 }
 
 /** Waves as people and programs read them. */
@@ -71,34 +67,20 @@ export class WaveViews {
     return this.uses.store.waves.list(limit, options).map((wave) => this.summary(wave));
   }
 
-  /** However many people watch a large wave, they leave most of the time to running it and storing its verdicts. */
   detail(name: string): WaveDetail {
-    const wave = this.uses.store.waves.require(name);
-    const known = this.judged(wave);
-    const isLargeAndRunning = wave.state === 'running' && wave.nodeCount > MAX_NODES_AT_ONCE;
-    const startMs = performance.now();
-    if (isLargeAndRunning && known.recent && startMs < known.recent.untilMs)
-      return { ...known.recent.detail, nowMs: this.uses.clock.nowMs() };
-    const detail = this.gatherDetail(wave, known);
-    const tookMs = performance.now() - startMs;
-    if (isLargeAndRunning && tookMs > SLOW_DETAIL_MS)
-      known.recent = { detail, untilMs: startMs + tookMs * REUSE_PER_WORK };
-    return detail;
-  }
-
-  private gatherDetail(wave: WaveRecord, { definition, state, judged }: Judged): WaveDetail {
     const { store, fleet, queue, clock } = this.uses;
+    const wave = store.waves.require(name);
+    const { definition, state, judged } = this.judged(wave);
     const live = liveOf(queue.active(wave.id)?.run);
     const hasEnded = wave.endedAtMs !== undefined;
     const verdicts = store.verdicts.byNode(wave.id);
-    const preview = previewWave(state.plan, state.nodes, definition.options);
     const findingsByNode = new Map(
       judged.nodes.map(({ node, findings }) => [
         node.id,
         verdicts.get(node.id)?.findings ?? findings.filter(hasFailed),
       ]),
     );
-    const entries = entryProgress({ state, entries: preview.entries, findingsByNode, live });
+    const entries = entryProgress({ state, options: definition.options, findingsByNode, live });
     const cells = judged.nodes.map((node) => cellsOf(node, hasEnded, live));
     const handOver = this.handOverOf(wave);
     const later = new Map(
@@ -111,14 +93,14 @@ export class WaveViews {
     return {
       ...this.summary(wave),
       nowMs: clock.nowMs(),
-      expectedSeconds: preview.expectedSeconds,
+      expectedSeconds: sum(entries.map(({ seconds }) => seconds)),
       secondsLeft: hasEnded ? 0 : secondsLeft(entries, wave.startedAtMs ?? 0, clock.nowMs(), live),
       heldUp: live?.heldUp && {
         nodes: live.heldUp.nodeIds.map((id) => fleet.nameOf(id)),
         seconds: live.heldUp.seconds,
       },
       entries,
-      checks: countChecks(state.plan, (_, place) => cells.flatMap((own) => own[place] ?? [])),
+      checks: countChecks(state.plan, (_, place) => cells.map((own) => own[place] as CellState)),
       waivers: waiversOf(judged.nodes.map(({ node: { name }, waived }) => ({ name, waived }))),
       nodes: judged.nodes.map(({ node: { id, name, rack } }) => {
         const verdict = verdicts.get(id)?.verdict;

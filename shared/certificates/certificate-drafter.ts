@@ -3,6 +3,7 @@ import { unique } from '../collections.js';
 import {
   cohortKey,
   type Evidence,
+  type EvidenceResult,
   GATE_VERSION,
   looseFloorsOf,
   majorityKey,
@@ -23,7 +24,7 @@ import {
   type CertifiedRetest,
   hardwareOf,
 } from './certificate.js';
-import { jsonBytesOf, resultsJsonOf } from './results-json.js';
+import { JsonWriter } from './json-writer.js';
 import { sha256Of } from './signed-text.js';
 
 export interface Occasion {
@@ -88,12 +89,19 @@ function votesOf({ results, reference }: Pick<Evidence, 'results' | 'reference'>
   return own;
 }
 
+export interface Draft {
+  head: CertificateHead;
+  headJson: string;
+  /** This, `planAndPolicy` and a closing brace are the certificate as compact JSON. The next draft overwrites it. */
+  opening: Buffer;
+}
+
 /** Writes the certificates of one wave. What they share is worked out once. */
 export class CertificateDrafter {
   private readonly changedRules: string[];
   /** Closes the evidence of each certificate. */
   readonly planAndPolicy: Buffer;
-  private scratch = Buffer.alloc(0);
+  private readonly json = new JsonWriter();
 
   constructor(private readonly occasion: Occasion) {
     const { plan, policy } = occasion.definition;
@@ -101,17 +109,23 @@ export class CertificateDrafter {
     this.planAndPolicy = Buffer.from(`,${JSON.stringify({ plan, policy }).slice(1)}`);
   }
 
-  /** `opening`, `planAndPolicy` and a closing brace are the certificate as compact JSON. The next draft overwrites it. */
-  draft(judged: JudgedNode, inventory: NodeInventory): { head: CertificateHead; opening: Buffer } {
+  draft(judged: JudgedNode, inventory: NodeInventory): Draft {
     const head = this.headOf(judged, inventory);
+    const headJson = JSON.stringify(head);
     const { plan: _plan, policy: _policy, results, ...own } = judged.evidence;
-    const open = jsonBytesOf({ ...head, evidence: { ...own, reference: trimReference(judged.evidence) } }).slice(
-      0,
-      -'}}'.length,
-    );
-    const text = `${open},"results":${resultsJsonOf(results)}`;
-    if (this.scratch.length < text.length) this.scratch = Buffer.allocUnsafe(text.length * 2);
-    return { head, opening: this.scratch.subarray(0, this.scratch.write(text, 'latin1')) };
+    const evidenceJson = JSON.stringify({ ...own, reference: trimReference(judged.evidence) });
+    this.json.text(headJson.slice(0, -1)).text(',"evidence":').text(evidenceJson.slice(0, -1));
+    this.json.text(',"results":').list(results, (result) => this.writeResult(result));
+    return { head, headJson, opening: this.json.take() };
+  }
+
+  /** A result's `data` is left out. It can describe a whole fabric, and the evidence holds what was concluded from it. */
+  private writeResult({ data: _data, subjects, measurements, digests, ...rest }: EvidenceResult): void {
+    const { json } = this;
+    json.text(`${JSON.stringify(rest).slice(0, -1)},"subjects":`).values(subjects);
+    json.text(',"measurements":').rows(measurements);
+    if (digests) json.text(',"digests":').rows(digests);
+    json.text('}');
   }
 
   private headOf(judged: JudgedNode, inventory: NodeInventory): CertificateHead {

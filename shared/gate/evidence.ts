@@ -52,7 +52,7 @@ export interface Evidence {
 /** The values that decide an entry: those of its last attempt, and its conclusions. */
 export function decidingValues({ results, conclusions }: Evidence, entryId: string): Measurement[] {
   const concluded = conclusions.filter(({ entry }) => entry === entryId).map(({ measurement }) => measurement);
-  return [...(results.findLast(({ entry }) => entry === entryId)?.measurements ?? []), ...concluded];
+  return (results.findLast(({ entry }) => entry === entryId)?.measurements ?? []).concat(concluded);
 }
 
 /** A sentence for each kind of value that was held only to a loose floor. */

@@ -1,5 +1,5 @@
 import { listNames } from '../analysis/sentences.js';
-import { groupBy } from '../collections.js';
+import { groupBy, memoized } from '../collections.js';
 import type { Finding } from '../model/finding.js';
 import type { Measurement } from '../model/measurement.js';
 import type { CheckResult, ResultStatus } from '../model/result.js';
@@ -42,7 +42,7 @@ function contexts({ node, policy }: Basis, { id: entry, check }: PlanEntry, step
 /** A check has many rules and many values, so these are sorted by metric once. */
 function valuesByRule({ measurements }: Values): (rule: MeasurementRule) => Measurement[] {
   const byMetric = groupBy(measurements, ({ metric }): string => metric);
-  return (rule) => measurementsFor(rule, byMetric.get(rule.metric) ?? []);
+  return memoized((rule) => measurementsFor(rule, byMetric.get(rule.metric) ?? []));
 }
 
 /** The rules that these values break. Missing values are not looked for here. */
@@ -51,10 +51,11 @@ export function judgeValues(
   entry: PlanEntry,
   values: Values,
   valuesFor = valuesByRule(values),
+  rules = contexts(basis, entry, values.stepId),
 ): Finding[] {
   const { cohorts, majorities } = basis.reference;
   const findings: Finding[] = [];
-  for (const context of contexts(basis, entry, values.stepId)) {
+  for (const context of rules) {
     const { rule } = context;
     if (rule.effect === 'ignore') continue;
     if (rule.type === 'fact')
@@ -88,7 +89,7 @@ export function isErrorFinding({ policy }: Pick<Evidence, 'policy'>, { check, ru
 /** The kind of subject that a rule wants a value for, and the values that there are. */
 interface Wanted {
   kind: SubjectKind;
-  title: string;
+  title(): string;
   present: { subject: Subject }[];
 }
 
@@ -101,14 +102,24 @@ function wantedBy(
   // A rule that only advises cannot hold a node back, with evidence or without.
   if (('optional' in rule && rule.optional) || rule.effect === 'ignore' || rule.effect === 'advise') return undefined;
   if (rule.type === 'fact')
-    return { kind: rule.subject, title: rule.title, present: values.facts.filter(({ name }) => name === rule.fact) };
+    return {
+      kind: rule.subject,
+      title: () => rule.title,
+      present: values.facts.filter(({ name }) => name === rule.fact),
+    };
   if (rule.type === 'vote') {
     const present = values.digests?.filter((one) => isEvidence(entry, one, votes)) ?? [];
-    return { kind: 'gpu', title: 'a battery of mostly deterministic computations', present };
+    return { kind: 'gpu', title: () => 'a battery of mostly deterministic computations', present };
   }
   if (rule.type !== 'measurement') return undefined;
-  const { title } = wordingOf(rule.metric, rule.labels);
-  return { kind: rule.subject, title, present: valuesFor(rule) };
+  return { kind: rule.subject, title: () => wordingOf(rule.metric, rule.labels).title, present: valuesFor(rule) };
+}
+
+function withoutValue(subjects: Subject[], present: Wanted['present']): Subject[] {
+  // Values usually come in the order of their subjects, and a large wave asks a million times.
+  if (subjects.every(({ id }, place) => id === present[place]?.subject.id)) return [];
+  const seen = new Set(present.map(({ subject }) => subject.id));
+  return subjects.filter(({ id }) => !seen.has(id));
 }
 
 function missingValues(
@@ -118,14 +129,16 @@ function missingValues(
   why: string,
 ): Finding[] {
   const { node } = context;
-  const seen = new Set(present.map(({ subject }) => subject.id));
-  const lacking = named.filter(({ kind, id }) => kind === wanted && !seen.has(id));
+  const lacking = withoutValue(
+    named.filter(({ kind }) => kind === wanted),
+    present,
+  );
   if (lacking.length === 0 && present.length > 0) return [];
 
   const labels = lacking.map(({ label }) => label).filter(Boolean);
   const whose = labels.length > 0 ? ` on ${listNames(labels)}` : '';
   const subject = (lacking.length === 1 && lacking[0]) || nodeSubject(node.id);
-  const message = `${node.name}: no value for ${title}${whose}. ${why}`.trim();
+  const message = `${node.name}: no value for ${title()}${whose}. ${why}`.trim();
   return [
     findingOf(context, { kind: 'missing', effect: 'incomplete', subject, message, action: RETEST, remedy: 'retest' }),
   ];
@@ -165,7 +178,8 @@ export function judgeEntry(evidence: Evidence, entry: PlanEntry): Finding[] {
   };
 
   const valuesFor = valuesByRule(values);
-  const findings = last?.status === 'not-applicable' ? [] : judgeValues(evidence, entry, values, valuesFor);
+  const rules = contexts(evidence, entry, last?.stepId);
+  const findings = last?.status === 'not-applicable' ? [] : judgeValues(evidence, entry, values, valuesFor, rules);
   for (const finding of evidence.collectorFindings ?? [])
     if (finding.check === entry.check) findings.push({ ...finding, entry: entry.id });
   const isRepeat = (error: Finding): boolean =>
@@ -181,7 +195,6 @@ export function judgeEntry(evidence: Evidence, entry: PlanEntry): Finding[] {
   if (status === 'not-applicable') return findings;
   if (status !== 'completed' && !countsAsComplete(evidence.plan, entry.id, status))
     findings.push(notCompleted(evidence, entry, status, last));
-  const rules = contexts(evidence, entry, last?.stepId);
   const watchesEvents = rules.some(({ rule }) => rule.type === 'event');
   const lost =
     watchesEvents && evidence.events.find(({ kind, details }) => kind === 'spool-gap' && details?.lane === 'records');

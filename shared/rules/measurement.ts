@@ -35,10 +35,12 @@ export function hasLabels(labels: Labels | undefined, wanted: Labels | undefined
 }
 
 /** A value such as 0/0 is left out, because it would compare as within every limit. */
+export function isFor(rule: MeasurementRule, { metric, labels, value }: Measurement): boolean {
+  return metric === rule.metric && hasLabels(labels, rule.labels) && Number.isFinite(value);
+}
+
 export function measurementsFor(rule: MeasurementRule, measurements: readonly Measurement[]): Measurement[] {
-  return measurements.filter(
-    ({ metric, labels, value }) => metric === rule.metric && hasLabels(labels, rule.labels) && Number.isFinite(value),
-  );
+  return measurements.filter((measurement) => isFor(rule, measurement));
 }
 
 export function limitFor(

@@ -44,29 +44,41 @@ export function groupLacks(lacks: readonly (Lack & { node: string })[]): Missing
   });
 }
 
-export function previewWave(plan: Plan, participants: readonly Participant[], options: WaveOptions): WavePreview {
-  const nodes = participants.filter(({ partner }) => !partner);
-  const runnersOf = (entry: PlanEntry): Participant[] =>
-    nodes.filter((node) => runsEntry(node, entry.id) && !node.inventory?.notApplicable.includes(entry.check));
-  const rampSeconds = options.rampSeconds * Math.max(0, unique(rampTurns(nodes).values()).length - 1);
-  const running = plan.checks.filter((entry) => runnersOf(entry).length > 0);
-  const entries = running.map((entry): PreviewEntry => {
+export function takesPart(node: Participant, { id, check }: Pick<PlanEntry, 'id' | 'check'>): boolean {
+  return runsEntry(node, id) && !node.inventory?.notApplicable.includes(check);
+}
+
+function entriesThatRun({ checks }: Plan, participants: readonly Participant[]): PlanEntry[] {
+  return checks.filter((entry) => participants.some((node) => takesPart(node, entry)));
+}
+
+export function previewEntries(plan: Plan, participants: readonly Participant[], options: WaveOptions): PreviewEntry[] {
+  const turns = rampTurns(participants.filter(({ partner }) => !partner));
+  const rampSeconds = options.rampSeconds * Math.max(0, unique(turns.values()).length - 1);
+  return entriesThatRun(plan, participants).map((entry) => {
     const { stage, shape, load } = checkById(entry.check);
     const seconds = expectedSeconds(entry, participants.length) + (load === 'full' ? 2 * rampSeconds : 0);
     return { id: entry.id, check: entry.check, stage, shape, seconds };
   });
+}
 
+export function previewWave(plan: Plan, participants: readonly Participant[], options: WaveOptions): WavePreview {
+  const nodes = participants.filter(({ partner }) => !partner);
+  const running = entriesThatRun(plan, nodes);
+  const entries = previewEntries(plan, participants, options);
   const lacks = running.flatMap((entry) =>
-    runnersOf(entry).flatMap((node) => {
-      const own = lacksOf(node, entry);
-      const isBarred = checkById(entry.check).disruptive && !options.disruptive;
-      const barred = {
-        check: entry.check,
-        what: 'the wave may not interrupt service',
-        fix: 'Add --disruptive, or leave the check out with --skip.',
-      };
-      return [...own, ...(isBarred ? [barred] : [])].map((lack) => ({ ...lack, node: node.name }));
-    }),
+    nodes
+      .filter((node) => takesPart(node, entry))
+      .flatMap((node) => {
+        const own = lacksOf(node, entry);
+        const isBarred = checkById(entry.check).disruptive && !options.disruptive;
+        const barred = {
+          check: entry.check,
+          what: 'the wave may not interrupt service',
+          fix: 'Add --disruptive, or leave the check out with --skip.',
+        };
+        return [...own, ...(isBarred ? [barred] : [])].map((lack) => ({ ...lack, node: node.name }));
+      }),
   );
   const isLoaded = running.some(({ check }) => checkById(check).load === 'full');
   const gpus = isLoaded

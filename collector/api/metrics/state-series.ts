@@ -3,7 +3,6 @@ import { healths } from '../../../shared/api/states.js';
 import type { EntryProgress, NodeView } from '../../../shared/api/views.js';
 import { groupBy, sum } from '../../../shared/collections.js';
 import type { Labels } from '../../../shared/model/measurement.js';
-import { previewWave } from '../../../shared/waves/preview.js';
 import type { Collector } from '../../collector.js';
 import { nodeLabels } from '../../series-labels.js';
 import { entryProgress, liveOf, secondsLeft } from '../../waves/wave-progress.js';
@@ -77,7 +76,7 @@ function runningWaves({ store, queue, clock }: WaveSources): Running[] {
     const live = liveOf(run);
     const entries = entryProgress({
       state: run.state,
-      entries: previewWave(run.state.plan, run.state.nodes, definition.options).entries,
+      options: definition.options,
       findingsByNode: new Map(),
       live,
     });

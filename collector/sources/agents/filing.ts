@@ -58,9 +58,12 @@ export class Filing {
   private *file(inbox: InboxReader, throughId: number, notes: PlacedNote[]): Sliced<boolean> {
     const { intake, sessions, logger } = this.options;
     while (this.filedThroughId < throughId) {
+      // A wave takes a node's new inventory only while the store has no result of it, so no later entry is filed first.
+      atOnce(this.passNotes(notes, this.filedThroughId + 1));
+      const untilId = notes.findLast(({ kind }) => kind === 'inventory')?.afterId ?? throughId;
       let filed: ReturnType<Intake['file']>;
       try {
-        filed = intake.file(inbox.read(this.filedThroughId, throughId));
+        filed = intake.file(inbox.read(this.filedThroughId, untilId));
       } catch (error) {
         if (!this.failure) logger.error({ err: error }, 'cannot write to the store; agents keep their data');
         this.failure = messageOf(error);
@@ -68,7 +71,7 @@ export class Filing {
       }
       if (this.failure) logger.info({}, 'the store takes writes again');
       this.failure = undefined;
-      this.filedThroughId = filed.at(-1)?.id ?? throughId;
+      this.filedThroughId = filed.at(-1)?.id ?? untilId;
       // With no pause, so that nothing finds a result in the store that a running wave has not been told of.
       for (const { id, notice } of filed) {
         atOnce(this.passNotes(notes, id));

@@ -2,6 +2,7 @@ import { AirworthyError, messageOf } from '../../../shared/errors.js';
 import { formatCount } from '../../../shared/format.js';
 import type { NodeEvent } from '../../../shared/model/event.js';
 import type { NodeInventory } from '../../../shared/model/inventory.js';
+import type { CheckResult } from '../../../shared/model/result.js';
 import { recordCodec } from '../../../shared/wire/contract.js';
 import type { EventBatch, Gap, GapReason, Hello, Receipt, RecordBody } from '../../../shared/wire/messages.js';
 import { Ranges } from '../../../shared/wire/ranges.js';
@@ -111,17 +112,23 @@ export class Intake {
     const { stores } = this.options;
     if (chunk && !this.quotas.takeRow(nodeId, 'output', chunk.deflated.length + CHUNK_KEY_BYTES))
       return this.drop(nodeId, 'output');
-    if (result && result.nodeId !== nodeId)
-      throw new AirworthyError('forbidden', `a result is for ${result.nodeId}, not this node`);
-    if (result && !this.quotas.takeRow(nodeId, 'results', JSON.stringify(result).length))
-      return this.drop(nodeId, 'results');
+    if (result) return this.storeResult(nodeId, result);
     let notice: Notice | undefined;
     if (gap) notice = this.storeGap(nodeId, gap);
     if (chunk) stores.outputs.addChunk(nodeId, chunk);
     if (batch) notice = this.storeBatch(nodeId, batch);
-    if (result && stores.results.add(result)) notice = (events) => events.emit('result', result);
     this.counts.records++;
     return notice;
+  }
+
+  private storeResult(nodeId: string, result: CheckResult): Notice | undefined {
+    if (result.nodeId !== nodeId)
+      throw new AirworthyError('forbidden', `a result is for ${result.nodeId}, not this node`);
+    const json = JSON.stringify(result);
+    if (!this.quotas.takeRow(nodeId, 'results', json.length)) return this.drop(nodeId, 'results');
+    const counts = this.options.stores.results.add(result, json);
+    this.counts.records++;
+    return counts ? (events) => events.emit('result', result) : undefined;
   }
 
   /** An event that is unreadable, about another node or over the quota is counted as lost. The rest of its record is kept. */

@@ -250,7 +250,7 @@ export class Baselines {
 
   private endIncomparable(nodeId: string, check: string, note: string): void {
     const { tracker } = this.uses;
-    const record = tracker.active(findingKey({ ...INCOMPARABLE, subject: nodeSubject(nodeId) }, check));
+    const record = tracker.active(findingKey({ subject: nodeSubject(nodeId), ...INCOMPARABLE }, check));
     if (record) tracker.resolve([record], 'retest', note);
   }
 }

@@ -75,10 +75,11 @@ export class GpuSeats {
     const absent = before.filter(({ uuid }) => !gpus.some((gpu) => gpu.uuid === uuid));
     const successorOf = ({ pciAddress }: SeatedGpu): GpuInfo | undefined =>
       gpus.find((gpu) => gpu.pciAddress === pciAddress);
-    const earlierSeat = ({ uuid }: SeatedGpu): SeatedGpu | undefined => before.find((seat) => seat.uuid === uuid);
+    const earlierSeat = ({ uuid }: Pick<SeatedGpu, 'uuid'>): SeatedGpu | undefined =>
+      before.find((seat) => seat.uuid === uuid);
     const listed = gpus.map(({ uuid, index, pciAddress }): SeatedGpu => {
-      const seat = { uuid, index, pciAddress };
-      return { ...seat, ownerId: this.otherOwnerOf(nodeId, uuid, earlierSeat(seat)) };
+      const ownerId = this.otherOwnerOf(nodeId, uuid, earlierSeat({ uuid }));
+      return { uuid, index, pciAddress, ownerId };
     });
     const seated = [
       ...listed,

@@ -9,15 +9,13 @@ import type { Cancel, Clock } from '../../shared/time/clock.js';
 import { PeriodicJobs } from '../../shared/time/periodic-jobs.js';
 import type { JudgedNode } from '../../shared/waves/wave-evidence.js';
 import type { WaveRecord } from '../../shared/waves/wave-record.js';
-import type { AlertSource } from '../alerts/alert-sender.js';
-import { AlertSender } from '../alerts/alert-sender.js';
-import type { AlertTarget } from '../alerts/settings.js';
+import type { AlertSender } from '../alerts/alert-sender.js';
 import type { Certificates } from '../certificates/certificates.js';
 import type { CollectorEvents } from '../collector-events.js';
 import type { Fleet } from '../fleet.js';
 import { inTurns, type TurnOptions } from '../in-turns.js';
 import type { Role } from '../role.js';
-import { Drainer } from '../schedulers/drainer.js';
+import type { Drainer } from '../schedulers/drainer.js';
 import type { Scheduler } from '../schedulers/scheduler.js';
 import type { IngestServer } from '../sources/agents/ingest-server.js';
 import type { ExportedNode } from '../sources/prometheus/exported-fleet.js';
@@ -30,6 +28,8 @@ import { AgentlessNodes } from './agentless-nodes.js';
 import { Availability } from './availability.js';
 import { Baselines } from './baselines.js';
 import { ClockWatch } from './clock-watch.js';
+import { createDrainer } from './create-drainer.js';
+import { createSender } from './create-sender.js';
 import { DatingClock } from './dating-clock.js';
 import { DriftWatch } from './drift-watch.js';
 import { EventWatch } from './event-watch.js';
@@ -169,7 +169,7 @@ export class Monitor {
       clock,
     });
     this.drift = new DriftWatch({ store, fleet, tracker, records, policy, settings, clock });
-    const drainer = this.createDrainer();
+    const drainer = createDrainer({ ...uses, records, settings: uses.settings.drain });
     const availability = new Availability({
       fleet,
       tracker,
@@ -217,7 +217,11 @@ export class Monitor {
     });
     const { repairs, releases } = this;
     this.healths = new NodeHealths({ fleet, tracker, records, telemetry, rechecks, repairs, releases });
-    this.senders = uses.settings.alerts.map((target) => this.createSender(target));
+    const { triage, silence } = this;
+    const isTakingHistory = (): boolean => this.isTakingHistory;
+    this.senders = uses.settings.alerts.map((target) =>
+      createSender(target, { ...uses, tracker, records, triage, silence, isTakingHistory }),
+    );
 
     events.on('events', () => this.wake());
     events.on('block', (nodeId, block, waitedMs) => {
@@ -400,79 +404,5 @@ export class Monitor {
     for (const part of [this.eventWatch, this.seats, this.swaps, this.silence, this.clocks]) yield part.sweep();
     yield* this.telemetry.sweep();
     this.triage.sweep();
-  }
-
-  private createDrainer(): Drainer {
-    const { settings, scheduler, clock, logger, events, store, fleet, queue } = this.uses;
-    const source = {
-      nodes: () => {
-        // Reading a fleet from Prometheus must not drain it as new. A node that the site expects was new before.
-        const expected = new Set(settings.drain.newNodes ? store.site.list().map(({ name }) => name) : []);
-        // No agent can say that such a node had a fault, so its drain stays until its readings have been judged again.
-        const lost = this.uses.prometheus?.isRereading && { unsettled: {} };
-        return fleet.list().map(({ id, name }) => {
-          const record = lost && fleet.isAgentless(id) ? { ...this.records.of(id), ...lost } : this.records.of(id);
-          return {
-            name,
-            record: fleet.isAgentless(id) && !expected.has(name) ? { ...record, admitted: true } : record,
-          };
-        });
-      },
-      nodeName: (nodeId: string) => fleet.nameOf(nodeId),
-      waves: store.waves,
-      queue,
-    };
-    const drainer = new Drainer(scheduler, {
-      settings: settings.drain,
-      source,
-      breaker: store.drains,
-      role: this.uses.role,
-      clock,
-      logger,
-    });
-    this.records.onChange((_nodeId, changes) => {
-      if (['quarantine', 'maintenance', 'admitted', 'stack', 'unsettled', 'repairs'].some((name) => name in changes))
-        drainer.reconcileSoon();
-    });
-    events.on('wave', ({ endedAtMs }) => endedAtMs !== undefined && drainer.reconcileSoon());
-    return drainer;
-  }
-
-  private createSender(target: AlertTarget): AlertSender {
-    const { store, clock, logger } = this.uses;
-    const { tracker, records } = this;
-    const source: AlertSource = {
-      openIds: () => tracker.all().map(({ id }) => id),
-      onlyIds: () => (this.uses.role.whyInactive ? this.silence.ownFindingIds() : undefined),
-      find: (id) => {
-        const record = tracker.get(id);
-        return (
-          record && {
-            finding: this.triage.view(record),
-            hasCause: record.causeId !== undefined,
-            isSilenced: record.silenced !== undefined,
-          }
-        );
-      },
-      // Alerts stay muted until the recheck that follows a maintenance has run.
-      isInMaintenance: (nodeId) => {
-        const { maintenance, recheck } = records.of(nodeId);
-        return maintenance !== undefined && (!maintenance.ended || recheck !== undefined);
-      },
-    };
-    const sender = new AlertSender({
-      target,
-      source,
-      outbox: store.alerts,
-      transaction: (work) => store.commit(work),
-      clock,
-      logger,
-    });
-    tracker.onChange(({ id }) => this.isTakingHistory || sender.enqueue(id));
-    records.onChange((nodeId, changes) => {
-      if ('maintenance' in changes || ('recheck' in changes && records.of(nodeId).maintenance))
-        for (const { id, causeId } of tracker.ofNode(nodeId)) sender.enqueue(causeId ?? id);
-    });
-    return sender;
   }
 }

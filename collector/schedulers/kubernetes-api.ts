@@ -6,7 +6,10 @@ import type { DrainSettings } from './settings.js';
 
 const TIMEOUT_MS = 30_000;
 
-/** The core API of a cluster. `section` is the part of the settings that messages name. */
+/**
+ * The core API of a cluster. `section` is the part of the settings that messages name. It does not use `callServer`,
+ * because the cluster's token must go only to a server that the cluster's own CA has signed, and through no proxy.
+ */
 export class KubernetesApi {
   private readonly url: string;
 

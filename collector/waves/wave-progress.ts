@@ -9,7 +9,7 @@ import { previewEntries, takesPart } from '../../shared/waves/preview.js';
 import type { WaveOptions } from '../../shared/waves/step-orders.js';
 import type { JudgedNode } from '../../shared/waves/wave-evidence.js';
 import type { WaveActivity, WaveRun } from '../../shared/waves/wave-run.js';
-import type { WaveState } from '../../shared/waves/wave-state.js';
+import type { WaveState, WaveStep } from '../../shared/waves/wave-state.js';
 
 export interface ProgressInput {
   state: WaveState;
@@ -18,10 +18,21 @@ export interface ProgressInput {
   live?: Live;
 }
 
+/** The results of one entry so far. */
 interface Reports {
   startedAtMs: number;
   endedAtMs: number;
+  /** A flag for each of the wave's nodes, in their order. */
   hasReported: Uint8Array;
+}
+
+interface Tally {
+  /** Each node's place in the wave, by its id. */
+  places: Map<string, number>;
+  byEntry: Map<string, Reports>;
+  /** How many steps have been read, and those of them that may yet get more results. */
+  stepCount: number;
+  openSteps: WaveStep[];
 }
 
 /** A running wave at one moment. */
@@ -58,11 +69,20 @@ export function countChecks(plan: Plan, outcomesAt: (entryId: string, place: num
   }));
 }
 
-/** For each entry that has results: when they began and ended, and a flag for each node, in order, that gave one. */
-function reportsOf({ nodes, steps }: WaveState): Map<string, Reports> {
-  const places = new Map(nodes.map(({ id }, place) => [id, place]));
-  const byEntry = new Map<string, Reports>();
-  for (const { entry, results } of steps)
+const knownTallies = new WeakMap<WaveState, Tally>();
+
+/** By entry, for those that have results. A step that has all its results is read only once. */
+function reportsOf(state: WaveState): Map<string, Reports> {
+  const { nodes, steps } = state;
+  const tally: Tally = knownTallies.get(state) ?? {
+    places: new Map(nodes.map(({ id }, place) => [id, place])),
+    byEntry: new Map(),
+    stepCount: 0,
+    openSteps: [],
+  };
+  const { places, byEntry } = tally;
+  const unread = tally.openSteps.concat(steps.slice(tally.stepCount));
+  for (const { entry, results } of unread)
     for (const { nodeId, startedAtMs, endedAtMs } of results) {
       const reports = byEntry.get(entry) ?? { startedAtMs, endedAtMs, hasReported: new Uint8Array(nodes.length) };
       byEntry.set(entry, reports);
@@ -70,10 +90,12 @@ function reportsOf({ nodes, steps }: WaveState): Map<string, Reports> {
       reports.endedAtMs = Math.max(reports.endedAtMs, endedAtMs);
       reports.hasReported[places.get(nodeId) ?? -1] = 1;
     }
+  const openSteps = unread.filter(({ results, nodeIds }) => results.length < nodeIds.length);
+  knownTallies.set(state, { places, byEntry, stepCount: steps.length, openSteps });
   return byEntry;
 }
 
-/** Every reader of a wave asks for this, and so does each scrape, so it looks at each node and each result only once. */
+/** Every reader of a wave asks for this, and so does each scrape, so it looks at each node only once. */
 export function entryProgress({ state, options, findingsByNode, live }: ProgressInput): EntryProgress[] {
   const byEntry = reportsOf(state);
   const tallies = previewEntries(state.plan, state.nodes, options).map((entry) => {

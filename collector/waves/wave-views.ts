@@ -105,8 +105,8 @@ export class WaveViews {
       nodes: judged.nodes.map(({ node: { id, name, rack } }) => {
         const verdict = verdicts.get(id)?.verdict;
         const reasons = reasonsOf({ verdict: verdict ?? 'fail', findings: findingsByNode.get(id) ?? [] });
-        const now = { running: live?.entryOf(id), activity: live?.byNode.get(id) };
-        return { id, name, rack, verdict, ...now, retested: later.get(fleet.nameOf(id)), reasons };
+        const [running, activity] = [live?.entryOf(id), live?.byNode.get(id)];
+        return { id, name, rack, verdict, running, activity, retested: later.get(fleet.nameOf(id)), reasons };
       }),
       findings: withSerials(outcome.findings, (uuid) => store.nodes.gpuSerial(uuid)),
       notes: outcome.notes,

@@ -3,7 +3,7 @@ import { groupBy, memoized } from '../collections.js';
 import type { Finding } from '../model/finding.js';
 import type { Measurement } from '../model/measurement.js';
 import type { CheckResult, ResultStatus } from '../model/result.js';
-import type { MeasurementRule } from '../model/rule.js';
+import type { MeasurementRule, VoteRule } from '../model/rule.js';
 import { nodeSubject, type Subject, type SubjectKind } from '../model/subject.js';
 import type { PlanEntry } from '../plans/plan.js';
 import type { RuleContext } from '../rules/context.js';
@@ -76,8 +76,8 @@ export function judgeValues(
 /** The GPUs that dissent in any of these attempts at one entry. */
 export function judgeDigests(basis: Basis, entry: PlanEntry, attempts: readonly CheckResult[]): Finding[] {
   if (!attempts.some(({ digests }) => digests)) return [];
-  return contexts(basis, entry).flatMap(({ rule, ...context }) =>
-    rule.type === 'vote' ? judgeVotes({ ...context, rule }, attempts, basis.reference.votes) : [],
+  return contexts(basis, entry).flatMap((context) =>
+    context.rule.type === 'vote' ? judgeVotes(context as RuleContext<VoteRule>, attempts, basis.reference.votes) : [],
   );
 }
 
@@ -205,7 +205,7 @@ export function judgeEntry(evidence: Evidence, entry: PlanEntry): Finding[] {
   const why = last?.problems.slice(0, 2).join(' ') ?? '';
   for (const context of rules) {
     const { rule } = context;
-    if (rule.type === 'event') findings.push(...judgeEvents({ ...context, rule }, evidence.events));
+    if (rule.type === 'event') findings.push(...judgeEvents(context as RuleContext<typeof rule>, evidence.events));
     const wanted = status === 'completed' && wantedBy(context, values, valuesFor, evidence.reference);
     if (wanted) findings.push(...missingValues(context, last?.subjects ?? [], wanted, why));
   }

@@ -65,8 +65,8 @@ export function runsEntry(node: Participant, entry: string): boolean {
 }
 
 export function lacksOf({ inventory }: Participant, { check, parameters, unsupported }: PlanEntry): Lack[] {
-  const conditions = { ...parameters, unsupported: unsupported ?? 'incomplete' };
-  return lacksFor(inventory?.lacks.filter((lack) => lack.check === check) ?? [], conditions);
+  const lacks = inventory?.lacks.filter((lack) => lack.check === check) ?? [];
+  return lacks.length > 0 ? lacksFor(lacks, { ...parameters, unsupported: unsupported ?? 'incomplete' }) : [];
 }
 
 /** The results that each node is judged on, oldest first, by node id. */

@@ -17,8 +17,10 @@ import { freePort, temporaryFolder } from '../support/environment.js';
 import { startCollectorProcess } from '../support/service-process.js';
 import { BenchFleet } from './ingest/fleet.js';
 import { cpuSecondsOf, megabytesOf, rounded, spreadOf } from './ingest/measure.js';
-import { nodeAt, raiseXid, repeatedly, timedGet, timeFinding } from './ingest/probes.js';
+import { raiseXid, repeatedly, timedGet, timeFinding } from './ingest/probes.js';
+import { startReader } from './ingest/reader.js';
 import { BLOCK_MS } from './ingest/telemetry.js';
+import { watchWaits } from './ingest/waits.js';
 
 const flags = new Command('npm run bench:fleet --')
   .option('--nodes <count>', 'of eight GPUs each', Number, 12_500)
@@ -34,19 +36,6 @@ const FAILED_SHARE = 0.03;
 const FAULTY_SHARE = 0.03;
 const CAUSES = ['gpu.pcie', 'gpu.hbm-bandwidth', 'nvlink.matrix', 'burn.thermal-soak', 'gpu.ecc'];
 const PAGE_LOADS = 5;
-
-const routes = {
-  node: ({ name }) => `nodes/${name}`,
-  series: ({ name }) => `nodes/${name}/series`,
-  nodes: () => 'nodes',
-  waves: () => 'waves',
-  findings: () => 'findings',
-  events: () => 'events',
-  monitor: () => 'monitor',
-  gpuSearch: ({ inventory }) => `gpus?search=${inventory.gpus[0].uuid}`,
-  overview: () => 'overview',
-  overviewValues: () => 'overview/values?metric=gpu_temperature_celsius',
-};
 
 /** Every node has joined, and has a verdict of a burn-in that has just ended. */
 async function storeBurnIn(fleet, dataDir) {
@@ -70,11 +59,6 @@ async function storeBurnIn(fleet, dataDir) {
     }
   });
   await collector.close();
-}
-
-async function timeRoute(url, fleet, turn) {
-  const [route, pathOf] = Object.entries(routes)[turn % Object.keys(routes).length];
-  return { route, ms: (await timedGet(`${url}/api/v1/${pathOf(nodeAt(fleet, turn))}`)).ms };
 }
 
 /** From the start of navigation, with an empty cache, to the frame after the view's last link is on the page. */
@@ -103,13 +87,14 @@ async function timePage(browser, url, path, selector) {
 
 async function measureAnswers(fleet, { url, child: { pid } }, firstTurn) {
   const startSeconds = cpuSecondsOf(pid);
-  const stops = [
-    repeatedly(100, (turn) => timeRoute(url, fleet, turn)),
-    repeatedly(500, (turn) => timeFinding(url, fleet, firstTurn + turn)),
-    repeatedly(15_000, () => timedGet(`${url}/metrics`)),
-  ];
+  const [stopReading, stopWaits] = [await startReader(url, fleet), await watchWaits(fleet, where)];
+  const stopFindings = repeatedly(500, (turn) => timeFinding(url, fleet, firstTurn + turn));
   await delay(flags.seconds * 1000);
-  const [calls, findings, scrapes] = await Promise.all(stops.map((stop) => stop()));
+  const [{ calls, scrapes }, findings, { probeMs, fleetMs }] = await Promise.all([
+    stopReading(),
+    stopFindings(),
+    stopWaits(),
+  ]);
   const spreadOfAll = (timed) => spreadOf(timed.map(({ ms }) => ms));
   return {
     shareOfCore: rounded((cpuSecondsOf(pid) - startSeconds) / flags.seconds),
@@ -117,6 +102,7 @@ async function measureAnswers(fleet, { url, child: { pid } }, firstTurn) {
     apiMs: spreadOfAll(calls),
     routeMs: Object.fromEntries([...groupBy(calls, ({ route }) => route)].map(([key, own]) => [key, spreadOfAll(own)])),
     scrapeMs: spreadOfAll(scrapes),
+    longestAckWaitMs: Math.round(Math.max(probeMs, fleetMs)),
     scrapeBytes: scrapes.at(-1).bytes,
   };
 }
@@ -133,7 +119,8 @@ async function measureLevels(url) {
 console.error('Issuing certificates, and filling the store');
 const dataDir = temporaryFolder();
 const grpcPort = await freePort();
-const fleet = await BenchFleet.create({ count: flags.nodes, dataDir, address: `127.0.0.1:${grpcPort}` });
+const where = { dataDir, address: `127.0.0.1:${grpcPort}` };
+const fleet = await BenchFleet.create({ ...where, count: flags.nodes });
 for (const { place, inventory } of fleet.nodes)
   for (const gpu of inventory.gpus) gpu.serial = String(1_650_000_000_000 + 8 * place + gpu.index);
 await storeBurnIn(fleet, dataDir);
@@ -152,12 +139,10 @@ for (let turn = 0; turn < faults; turn++) raiseXid(fleet, turn, turn % 2 === 0 ?
 await delay(BLOCK_MS);
 while (!fleet.nodes.every(({ spool }) => spool.acknowledgedBlocks > 0)) await delay(100);
 const firstScrapeMs = Math.round((await timedGet(`${url}/metrics`)).ms);
-fleet.waits.samples.length = 0;
 
 console.error('Measuring');
 const answers = await measureAnswers(fleet, collector, faults);
 const scrapeLevels = await measureLevels(url);
-const blockAcknowledgedMs = spreadOf(fleet.waits.samples);
 const browser = await startBrowser();
 const overviewDrawnMs = await timePage(browser, url, '/', '.racks a');
 const nodeListDrawnMs = await timePage(browser, url, '/nodes', 'tbody a');
@@ -173,7 +158,6 @@ const report = {
   scrapeLevels,
   overviewDrawnMs,
   nodeListDrawnMs,
-  blockAcknowledgedMs,
   peakMegabytes: megabytesOf(collector.child.pid, 'VmHWM'),
   brokenConnections: fleet.breaks,
   machine: { cpu: cpus()[0].model, cores: cpus().length, node: process.version, loadAverage: loadavg()[0] },

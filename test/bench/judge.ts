@@ -12,8 +12,8 @@ import { startCollectorProcess } from '../support/service-process.js';
 import { BenchFleet } from './ingest/fleet.js';
 import { cpuSecondsOf, megabytesOf, rounded, spreadOf } from './ingest/measure.js';
 import { repeatedly } from './ingest/probes.js';
+import { watchWaits } from './ingest/waits.js';
 import { isFaulty, ReplayedChecks } from './judge/replayed-checks.js';
-import { watchWaits } from './judge/waits.js';
 
 // So that the collector and its folder go too.
 for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(1));
@@ -108,7 +108,7 @@ const stopAnswering = repeatedly(PACE_MS, () => {
   cancelling = ask(`waves/${wave.id}/cancel`, {});
 });
 // A wave is listed as ended only by the commit that stores its last verdict and certificate.
-for (; wave.endedAtMs === undefined; await delay(50)) {
+for (; wave.endedAtMs === undefined; await delay(flags.nodes / 40)) {
   assert.ok(performance.now() - Math.max(startMs, checks.lastResultAtMs) < GIVE_UP_MS, 'the wave is stuck');
   [wave] = (await ask('waves?limit=1')).waves;
 }

@@ -4,7 +4,7 @@ import { parentPort, workerData } from 'node:worker_threads';
 import { joinCollector } from '../../agent/uplink/identity.js';
 import { blockOf, eventOf, inventoryOf, makeUplink, resultOf } from './transport.js';
 
-const { token, signals, count } = workerData;
+const { token, signals, count, driverVersion } = workerData;
 const identity = await joinCollector({ token, inventory: inventoryOf('gpu001') });
 const { nodeId, uplink, spool, drained } = await makeUplink(undefined, undefined, { identity });
 uplink.start();
@@ -14,6 +14,11 @@ Atomics.wait(signals, 0, 0);
 for (let n = 0; n < count; n++) {
   spool.addBlock(blockOf(n));
   spool.addEvents([eventOf(nodeId, `event-${n}`)]);
+}
+if (driverVersion) {
+  await drained();
+  uplink.setInventory({ ...inventoryOf('gpu001'), driverVersion });
+  await drained();
 }
 spool.addResult(resultOf(nodeId, 'step'), []);
 uplink.setStatus({ busy: true, released: false });

@@ -75,7 +75,7 @@ export async function startIngest(t, { port = 0, clock = systemClock, durable = 
   };
   t?.after(stop);
   const of = (name) => heard.filter(([candidate]) => candidate === name).map(([, , what]) => what);
-  return { ...opened, authority, server, heard, of, logger, stop, port: Number(server.address.split(':')[1]) };
+  return { ...opened, authority, server, events, heard, of, logger, stop, port: Number(server.address.split(':')[1]) };
 }
 
 /** The agent's side alone, joined but not started. */

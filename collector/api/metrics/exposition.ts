@@ -30,7 +30,8 @@ interface Family {
   values: number[];
 }
 
-const LINES_PER_CHUNK = 1024;
+/** V8 maps fresh memory for each string over 128 KiB, which takes longer than writing it. */
+const LINES_PER_CHUNK = 400;
 
 /**
  * Series in Prometheus's text format, gathered by family. prom-client keeps an object for each series, and takes

@@ -35,7 +35,7 @@ function verdictsByName(
 ): Map<string, DatedVerdict> {
   const dated = [...store.verdicts.latest(plan).values()].flatMap((verdict) => {
     const wave = waves.get(verdict.waveId);
-    return wave ? [{ ...verdict, wave, cancelled: wave.state === 'cancelled' }] : [];
+    return wave ? [{ wave, cancelled: wave.state === 'cancelled', ...verdict }] : [];
   });
   dated.sort((left, right) => left.wave.number - right.wave.number);
   const names = new Map(fleet.list().map(({ id, name }) => [id, name]));

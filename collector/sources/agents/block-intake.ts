@@ -64,7 +64,7 @@ export class BlockIntake {
       return dictionary !== undefined;
     };
     quotas.inCommit(() => inbox.add(entries.filter(isAdmitted)));
-    for (const [nodeId, dictionary] of added) this.remember(nodeId, { ...dictionary, inboxId: inbox.lastId });
+    for (const [nodeId, dictionary] of added) this.remember(nodeId, { inboxId: inbox.lastId, ...dictionary });
   }
 
   /** One commit, and two more where blocks are left out. */
@@ -79,7 +79,7 @@ export class BlockIntake {
         lost.push({ block, loss: { gap: { lane: 'samples', reason: 'refused', count: 1 }, detail: header.message } });
         return false;
       }
-      if (!quotas.takeBlock(block.nodeId, { ...block, header })) {
+      if (!quotas.takeBlock(block.nodeId, { header, ...block })) {
         const gap: Gap = {
           lane: 'samples',
           reason: 'over-quota',

@@ -87,7 +87,7 @@ export class NewsQueue {
     // A status must stay behind the records before it. An inventory keeps its place, ahead of those that it explains.
     if (note.kind === 'status') this.notes.delete(key);
     const afterId = this.notes.get(key)?.afterId ?? this.options.state().inboxId;
-    this.notes.set(key, { ...note, sessionId, afterId });
+    this.notes.set(key, { sessionId, afterId, ...note });
     void this.send();
   }
 

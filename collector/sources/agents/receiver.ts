@@ -169,7 +169,7 @@ export class Receiver {
 
   assign(sessionId: number, wanted: Wanted): void {
     this.naps?.stayAwake();
-    this.sessions.get(sessionId)?.ask({ ...wanted, collectorNowMs: this.clock.nowMs() });
+    this.sessions.get(sessionId)?.ask({ collectorNowMs: this.clock.nowMs(), ...wanted });
   }
 
   async isAlive(sessionId: number, deadlineMs: number): Promise<boolean> {

@@ -12,9 +12,9 @@ import { eventually, temporaryFolder } from '../../support/environment.js';
 import { startIngest } from '../../support/transport.js';
 
 /** Has an agent send while this thread is stuck inside a transaction. Gives whether all of it was acknowledged. */
-async function sendDuringStall(t, ingest, { count, stallMs, meanwhile = () => undefined }) {
+async function sendDuringStall(t, ingest, { stallMs, meanwhile = () => undefined, ...sent }) {
   const signals = new Int32Array(new SharedArrayBuffer(8));
-  const workerData = { token: ingest.server.makeJoinToken().token, signals, count };
+  const workerData = { token: ingest.server.makeJoinToken().token, signals, ...sent };
   const agent = new Worker(new URL('../../support/agent-worker.js', import.meta.url), { workerData });
   const ended = once(agent, 'exit');
   t.after(() => ended);
@@ -75,6 +75,17 @@ test('a block that waited for a stalled main thread says so', async (t) => {
   await eventually('the block', () => ingest.of('Block').length === 1);
   const [, , , waitedMs] = ingest.heard.find(([name]) => name === 'Block');
   assert.ok(waitedMs >= 500);
+});
+
+test('an inventory is announced before a later result is stored, since a wave takes none after that', async (t) => {
+  const ingest = await startIngest(t, { threaded: true });
+  const resultsThen = new Map();
+  ingest.events.on('inventory', (_, { driverVersion }) =>
+    resultsThen.set(driverVersion, ingest.stores.results.find({}).length),
+  );
+  await sendDuringStall(t, ingest, { count: 1, stallMs: 60_000, driverVersion: '999.1' });
+  await eventually('the result', () => ingest.of('Result').length === 1);
+  assert.equal(resultsThen.get('999.1'), 0);
 });
 
 test('news that waits for the main thread keeps only the last status of a stream, and a bounded log', async () => {

@@ -65,4 +65,7 @@ test('a recheck of rails outlives a restart, gives way to a job on any node, and
   await pass(5);
   assert.deepEqual([railWaves(fleet).length, findings()], [3, []]);
   assert.ok(health('sim-003').lastRecheckMs, 'its own recheck was still owed');
+  const { waves } = fleet.collector.store;
+  const latestOfFourth = waves.list(1000).filter(({ plan }) => plan === 'rails')[1];
+  assert.equal(waves.isPacked(latestOfFourth), false, "it is still one node's latest, so its raw output stays");
 });

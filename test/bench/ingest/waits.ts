@@ -4,10 +4,12 @@ import { once } from 'node:events';
 import { setTimeout as delay } from 'node:timers/promises';
 import { isMainThread, parentPort, Worker, workerData } from 'node:worker_threads';
 import { recordCodec } from '../../../shared/wire/contract.js';
-import { BenchFleet } from '../ingest/fleet.js';
+import { BenchFleet } from './fleet.js';
 
 const TICK_MS = 5;
 const PROBE_MS = 25;
+/** They take turns, so that each sends a record a second. A single agent that sent them all would be throttled. */
+const PROBE_AGENTS = 40;
 
 /** The longest wait of the fleet's agents, less the time in which their own thread could not have heard an answer. */
 function watchFleet({ waits }) {
@@ -24,9 +26,10 @@ function watchFleet({ waits }) {
     const nowMs = performance.now();
     const ongoing = { fromMs: tickedAtMs + TICK_MS, toMs: nowMs };
     const overlapOf = ({ fromMs, toMs }) => Math.max(0, toMs - Math.max(fromMs, nowMs - waitMs));
+    const during = stalls.slice(stalls.findLastIndex(({ toMs }) => toMs < nowMs - waitMs) + 1);
     longestMs = Math.max(
       longestMs,
-      [...stalls, ongoing].reduce((left, stall) => left - overlapOf(stall), waitMs),
+      [...during, ongoing].reduce((left, stall) => left - overlapOf(stall), waitMs),
     );
   };
   Object.assign(waits, { samples: { push }, records: { push } });
@@ -37,8 +40,8 @@ function watchFleet({ waits }) {
 }
 
 /**
- * A stall of the collector could hide behind one of the fleet's thread. So one more agent has a thread to itself, sends
- * a record every few milliseconds, and is timed with nothing taken off. Await what this gives for both longest waits.
+ * A stall of the collector could hide behind one of the fleet's thread. So a few more agents have a thread of their own,
+ * send a record every few milliseconds, and are timed with nothing taken off. Await what this gives for both longest waits.
  */
 export async function watchWaits(fleet, options) {
   const probe = new Worker(new URL(import.meta.url), { workerData: { ...options, first: fleet.nodes.length } });
@@ -53,14 +56,14 @@ export async function watchWaits(fleet, options) {
 }
 
 if (!isMainThread) {
-  const fleet = await BenchFleet.create({ ...workerData, count: 1 });
-  const [{ spool }] = fleet.nodes;
+  const fleet = await BenchFleet.create({ ...workerData, count: PROBE_AGENTS });
   await fleet.connect();
   const record = recordCodec.encode({ batch: { events: [] } });
-  const timer = setInterval(() => spool.addRecord(record), PROBE_MS);
+  let turn = 0;
+  const timer = setInterval(() => fleet.nodes[turn++ % PROBE_AGENTS].spool.addRecord(record), PROBE_MS);
   parentPort.postMessage('connected');
   await once(parentPort, 'message');
   clearInterval(timer);
-  while (spool.addedAtMs.size > 0) await delay(PROBE_MS);
+  while (fleet.nodes.some(({ spool }) => spool.addedAtMs.size > 0)) await delay(PROBE_MS);
   parentPort.postMessage(fleet.waits.records.reduce((longest, waitMs) => Math.max(longest, waitMs)));
 }

@@ -34,6 +34,6 @@ export async function inTurns<T>(clock: Clock, work: Sliced<T>, options: TurnOpt
 }
 
 /** The same for text that is sent as it is made: other work gets to run after each piece. */
-export async function* paced(pieces: Iterable<string>): AsyncGenerator<string> {
+export async function* paced<Piece>(pieces: Iterable<Piece>): AsyncGenerator<Piece> {
   for (const piece of pieces) yield await setImmediate(piece);
 }

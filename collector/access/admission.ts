@@ -111,8 +111,10 @@ export class Admission {
     if (!certificate || !authorityPin || !(expiresAtMs > Date.now()))
       throw new AirworthyError('unauthenticated', `its certificate is missing, expired or another CA's: ${JOIN_AGAIN}`);
     const renewAtMs = authorityPin === authority.current.pin ? expiresAtMs - (certificateLifetimeMs * 2) / 3 : 0;
+    const nodeId = String(certificate.subject.CN);
     const peer = {
-      nodeId: String(certificate.subject.CN),
+      // Lists of the fleet look its session up with the store's string, which is fastest where that is the key itself.
+      nodeId: this.options.stores.nodes.get(nodeId)?.id ?? nodeId,
       generation: Number(certificate.subject.OU),
       authorityPin,
       renewAtMs,

@@ -26,12 +26,16 @@ export function withLabels(text: string, more?: Partial<Labels>): string {
 
 interface Family {
   heading: string;
-  labels: string[];
+  labels: (string | Buffer)[];
   values: number[];
 }
 
-/** V8 maps fresh memory for each string over 128 KiB, which takes longer than writing it. */
-const LINES_PER_CHUNK = 400;
+/** The C library maps fresh memory for each block over 128 KiB, which takes longer than filling it. */
+const CHUNK_BYTES = 120 * 1024;
+/** UTF-8 takes at most this many bytes for one UTF-16 code unit. */
+const MAX_BYTES_PER_UNIT = 3;
+const [BRACE, SPACE, NEWLINE] = [0x7d, 0x20, 0x0a];
+const MAX_ENDING_BYTES = '} -0.0000012345678901234567\n'.length;
 
 /**
  * Series in Prometheus's text format, gathered by family. prom-client keeps an object for each series, and takes
@@ -45,8 +49,8 @@ export class Exposition {
     append(this.family(name, help, isCounter), labels, value);
   }
 
-  /** Telemetry is most of a scrape, so its families are cached by metric. */
-  addReading(metric: MetricName, labels: string, value: number): void {
+  /** Telemetry is most of a scrape, so its families are cached by metric, and its labels come as bytes. */
+  addReading(metric: MetricName, labels: Buffer, value: number): void {
     let family = this.ofMetrics.get(metric);
     if (!family) {
       family = this.family(exportedName(metric), metrics[metric].title);
@@ -55,17 +59,22 @@ export class Exposition {
     append(family, labels, value);
   }
 
-  *chunks(): Generator<string> {
+  *chunks(): Generator<Buffer> {
+    let [chunk, end] = [Buffer.allocUnsafe(CHUNK_BYTES), 0];
     for (const [name, { heading, labels, values }] of this.families) {
-      const opening = `${name}{`;
-      let text = heading;
+      const [first, later] = [Buffer.from(`${heading}${name}{`), Buffer.from(`${name}{`)];
       for (let line = 0; line < labels.length; line++) {
-        text += `${opening}${labels[line]}} ${values[line]}\n`;
-        if ((line + 1) % LINES_PER_CHUNK !== 0 && line + 1 < labels.length) continue;
-        yield text;
-        text = '';
+        const [opening, own] = [line === 0 ? first : later, labels[line] as string | Buffer];
+        const room = opening.length + own.length * MAX_BYTES_PER_UNIT + MAX_ENDING_BYTES;
+        if (end + room > chunk.length) {
+          if (end > 0) yield chunk.subarray(0, end);
+          [chunk, end] = [Buffer.allocUnsafe(Math.max(CHUNK_BYTES, room)), 0];
+        }
+        end = put(chunk, put(chunk, end, opening), own);
+        end = putEnding(chunk, end, values[line] as number);
       }
     }
+    if (end > 0) yield chunk.subarray(0, end);
   }
 
   private family(name: string, help: string, isCounter?: boolean): Family {
@@ -78,7 +87,24 @@ export class Exposition {
   }
 }
 
-function append(family: Family, labels: string, value: number): void {
+function append(family: Family, labels: string | Buffer, value: number): void {
   family.labels.push(labels);
   family.values.push(value);
+}
+
+/** Gives where it ends. */
+function put(chunk: Buffer, start: number, piece: string | Buffer): number {
+  if (typeof piece === 'string') return start + chunk.write(piece, start);
+  chunk.set(piece, start);
+  return start + piece.length;
+}
+
+function putEnding(chunk: Buffer, start: number, value: number): number {
+  const text = String(value);
+  let end = start;
+  chunk[end++] = BRACE;
+  chunk[end++] = SPACE;
+  for (let at = 0; at < text.length; at++) chunk[end++] = text.charCodeAt(at);
+  chunk[end++] = NEWLINE;
+  return end;
 }

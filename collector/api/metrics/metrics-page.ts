@@ -3,6 +3,7 @@ import { Readable } from 'node:stream';
 import { z } from 'zod';
 import type { NodeView } from '../../../shared/api/views.js';
 import type { Dictionary } from '../../../shared/codec/dictionary.js';
+import { memoized } from '../../../shared/collections.js';
 import type { MetricName } from '../../../shared/model/metrics.js';
 import type { Subject } from '../../../shared/model/subject.js';
 import type { Sliced } from '../../../shared/sliced.js';
@@ -48,7 +49,7 @@ type MetricsQuery = z.output<typeof metricsQuerySchema>;
 export class MetricsPage {
   private readonly events: EventTally;
   private readonly measured: LastMeasured;
-  private readonly labels = new WeakMap<Dictionary, { ofNode: string; ofColumns: string[] }>();
+  private readonly labels = new WeakMap<Dictionary, { ofNode: string; ofColumns: Buffer[] }>();
 
   constructor(private readonly sources: FleetSources & WaveSources & Pick<Collector, 'events'>) {
     this.events = new EventTally(sources.store.events);
@@ -59,7 +60,7 @@ export class MetricsPage {
     return Readable.from(this.chunks(query), { objectMode: false });
   }
 
-  private async *chunks(query: MetricsQuery): AsyncGenerator<string> {
+  private async *chunks(query: MetricsQuery): AsyncGenerator<string | Buffer> {
     const { names, detail, shard } = query;
     const exposition = new Exposition();
     if (shard === 0 && names === 'airworthy') {
@@ -100,22 +101,20 @@ export class MetricsPage {
       const metric = dictionary.metricOf(column);
       const value = values[column] as number;
       if (Number.isNaN(value) || (detail === 'gpu' && !KEY_METRICS.has(metric))) continue;
-      exposition.addReading(metric, labels[column] as string, value);
+      exposition.addReading(metric, labels[column] as Buffer, value);
     }
   }
 
-  /** For each column. The series of one part share one string. */
-  private labelsOf(node: StoredNode, dictionary: Dictionary): string[] {
+  /** For each column. The series of one part share one buffer. */
+  private labelsOf(node: StoredNode, dictionary: Dictionary): Buffer[] {
     const ofNode = labelText(nodeLabels(node.name, node.inventory));
     const known = this.labels.get(dictionary);
     if (known?.ofNode === ofNode) return known.ofColumns;
-    const bySubject = new Map<Subject, string>();
-    const ofColumns = dictionary.series.map((series) => {
-      if (series.labels) return labelText(seriesLabels(node, series));
-      const text = bySubject.get(series.subject) ?? labelText(seriesLabels(node, series));
-      bySubject.set(series.subject, text);
-      return text;
-    });
+    const bytesOf = memoized((text: string) => Buffer.from(text));
+    const ofSubject = memoized((subject: Subject) => bytesOf(labelText(seriesLabels(node, { subject }))));
+    const ofColumns = dictionary.series.map((series) =>
+      series.labels ? bytesOf(labelText(seriesLabels(node, series))) : ofSubject(series.subject),
+    );
     this.labels.set(dictionary, { ofNode, ofColumns });
     return ofColumns;
   }

@@ -10,6 +10,7 @@ import { splitAddress } from '../../shared/wire/join-token.js';
 import type { Collector } from '../collector.js';
 import { answerPlainRequests, keepCertificateFresh, type ServerKeys, serverKeys } from './https.js';
 import { MetricsPage, metricsQuerySchema } from './metrics/metrics-page.js';
+import { sendInTurn } from './send-in-turn.js';
 import { Access, API_PREFIX, isLoopback, serveApi } from './serve-api.js';
 import { serveDashboard } from './serve-dashboard.js';
 
@@ -96,7 +97,7 @@ export function createApp(collector: Collector, https?: ServerKeys): FastifyInst
   app.get<{ Querystring: z.output<typeof metricsQuerySchema> }>(
     '/metrics',
     { schema: { querystring: metricsQuerySchema }, onRequest: async (request) => void access.admit(request, 'viewer') },
-    async ({ query }, reply) => reply.type(prometheusContentType).send(metrics.render(query)),
+    async ({ query }, reply) => sendInTurn(reply.type(prometheusContentType), metrics.render(query), collector.logger),
   );
   app.register((api) => serveApi(api, access, collector), { prefix: API_PREFIX });
   app.register(serveDashboard);

@@ -30,8 +30,7 @@ interface Family {
   values: number[];
 }
 
-/** The C library maps fresh memory for each block over 128 KiB, which takes longer than filling it. */
-const CHUNK_BYTES = 120 * 1024;
+const CHUNK_BYTES = 512 * 1024;
 /** UTF-8 takes at most this many bytes for one UTF-16 code unit. */
 const MAX_BYTES_PER_UNIT = 3;
 const [BRACE, SPACE, NEWLINE] = [0x7d, 0x20, 0x0a];
@@ -59,6 +58,7 @@ export class Exposition {
     append(family, labels, value);
   }
 
+  /** The next chunk overwrites the last. A large fleet's would otherwise set off a full garbage collection in each scrape. */
   *chunks(): Generator<Buffer> {
     let [chunk, end] = [Buffer.allocUnsafe(CHUNK_BYTES), 0];
     for (const [name, { heading, labels, values }] of this.families) {
@@ -68,7 +68,7 @@ export class Exposition {
         const room = opening.length + own.length * MAX_BYTES_PER_UNIT + MAX_ENDING_BYTES;
         if (end + room > chunk.length) {
           if (end > 0) yield chunk.subarray(0, end);
-          [chunk, end] = [Buffer.allocUnsafe(Math.max(CHUNK_BYTES, room)), 0];
+          [chunk, end] = [room > chunk.length ? Buffer.allocUnsafe(room) : chunk, 0];
         }
         end = put(chunk, put(chunk, end, opening), own);
         end = putEnding(chunk, end, values[line] as number);

@@ -1,5 +1,4 @@
 import { hash } from 'node:crypto';
-import { Readable } from 'node:stream';
 import { z } from 'zod';
 import type { NodeView } from '../../../shared/api/views.js';
 import type { Dictionary } from '../../../shared/codec/dictionary.js';
@@ -56,11 +55,8 @@ export class MetricsPage {
     this.measured = new LastMeasured(sources);
   }
 
-  render(query: MetricsQuery): Readable {
-    return Readable.from(this.chunks(query), { objectMode: false });
-  }
-
-  private async *chunks(query: MetricsQuery): AsyncGenerator<string | Buffer> {
+  /** A piece is good only until the next is asked for. */
+  async *render(query: MetricsQuery): AsyncGenerator<string | Buffer> {
     const { names, detail, shard } = query;
     const exposition = new Exposition();
     if (shard === 0 && names === 'airworthy') {

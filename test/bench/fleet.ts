@@ -17,10 +17,10 @@ import { freePort, temporaryFolder } from '../support/environment.js';
 import { startCollectorProcess } from '../support/service-process.js';
 import { BenchFleet } from './ingest/fleet.js';
 import { cpuSecondsOf, megabytesOf, rounded, spreadOf } from './ingest/measure.js';
-import { raiseXid, repeatedly, timedGet, timeFinding } from './ingest/probes.js';
+import { raiseXid, timedGet } from './ingest/probes.js';
 import { startReader } from './ingest/reader.js';
 import { BLOCK_MS } from './ingest/telemetry.js';
-import { watchWaits } from './ingest/waits.js';
+import { PROBE_AGENTS, watchWaits } from './ingest/waits.js';
 
 const flags = new Command('npm run bench:fleet --')
   .option('--nodes <count>', 'of eight GPUs each', Number, 12_500)
@@ -85,16 +85,16 @@ async function timePage(browser, url, path, selector) {
   return spreadOf(waitsMs);
 }
 
-async function measureAnswers(fleet, { url, child: { pid } }, firstTurn) {
+async function measureAnswers(fleet, { url, child: { pid } }) {
+  const stopWaits = await watchWaits(fleet, where);
+  const stopReading = await startReader(url, fleet, {
+    ...where,
+    seconds: flags.seconds,
+    first: flags.nodes + PROBE_AGENTS,
+  });
   const startSeconds = cpuSecondsOf(pid);
-  const [stopReading, stopWaits] = [await startReader(url, fleet), await watchWaits(fleet, where)];
-  const stopFindings = repeatedly(500, (turn) => timeFinding(url, fleet, firstTurn + turn));
   await delay(flags.seconds * 1000);
-  const [{ calls, scrapes }, findings, { probeMs, fleetMs }] = await Promise.all([
-    stopReading(),
-    stopFindings(),
-    stopWaits(),
-  ]);
+  const [{ calls, scrapes, findings }, { probeMs, fleetMs }] = await Promise.all([stopReading(), stopWaits()]);
   const spreadOfAll = (timed) => spreadOf(timed.map(({ ms }) => ms));
   return {
     shareOfCore: rounded((cpuSecondsOf(pid) - startSeconds) / flags.seconds),
@@ -141,7 +141,7 @@ while (!fleet.nodes.every(({ spool }) => spool.acknowledgedBlocks > 0)) await de
 const firstScrapeMs = Math.round((await timedGet(`${url}/metrics`)).ms);
 
 console.error('Measuring');
-const answers = await measureAnswers(fleet, collector, faults);
+const answers = await measureAnswers(fleet, collector);
 const scrapeLevels = await measureLevels(url);
 const browser = await startBrowser();
 const overviewDrawnMs = await timePage(browser, url, '/', '.racks a');

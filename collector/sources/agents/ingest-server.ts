@@ -45,6 +45,8 @@ export interface JoinTokenRequest {
 
 const CERTIFICATE_LIFETIME_MS = 365 * DAY_MS;
 const UPKEEP_PERIOD_MS = 600_000;
+/** Longer than other work's turns, since a fault that arrives meanwhile waits until all earlier news is taken. */
+const FILING_TURN_MS = 25;
 
 /**
  * Ingest as the rest of the collector sees it: joins nodes, files what the receiver has acknowledged, and tells each
@@ -191,7 +193,7 @@ export class IngestServer implements Source {
     const { clock, threaded } = this.options;
     this.received = { counts: news.counts, writeFailure: news.writeFailure };
     // Within one thread all is taken at once, so that an agent's acknowledgement never arrives ahead of its effects.
-    await inTurns(clock, this.filing.take(news), threaded ? {} : { turnMs: Number.POSITIVE_INFINITY });
+    await inTurns(clock, this.filing.take(news), { turnMs: threaded ? FILING_TURN_MS : Number.POSITIVE_INFINITY });
     return this.filing.filedThroughId;
   }
 

@@ -1,7 +1,11 @@
-// Calls the API and scrapes /metrics from a thread of its own, so that the load generator's stalls are not timed.
+// Times findings, the API and /metrics from a thread of its own, so that the load generator's stalls are left out.
+import '../../../subsystems/index.js';
 import { once } from 'node:events';
 import { isMainThread, parentPort, Worker, workerData } from 'node:worker_threads';
-import { nodeAt, repeatedly, timedGet } from './probes.js';
+import { BenchFleet } from './fleet.js';
+import { nodeAt, repeatedly, timedGet, timeFinding } from './probes.js';
+
+const FAULT_PAUSE_MS = 500;
 
 const routes = {
   node: ({ name }) => `nodes/${name}`,
@@ -16,10 +20,10 @@ const routes = {
   overviewValues: () => 'overview/values?metric=gpu_temperature_celsius',
 };
 
-/** Await what this gives to stop it, and for the times of its `calls` and `scrapes`. */
-export async function startReader(url, fleet) {
+/** It has agents of its own to raise faults on, numbered from `first`. Gives a function that stops it, with the times. */
+export async function startReader(url, fleet, { seconds, ...agents }) {
   const nodes = fleet.nodes.map(({ name, inventory }) => ({ name, uuid: inventory.gpus[0].uuid }));
-  const reader = new Worker(new URL(import.meta.url), { workerData: { url, nodes } });
+  const reader = new Worker(new URL(import.meta.url), { workerData: { url, nodes, seconds, agents } });
   await once(reader, 'message');
   return async () => {
     reader.postMessage('stop');
@@ -35,9 +39,16 @@ async function timeRoute(turn) {
 }
 
 if (!isMainThread) {
-  const stops = [repeatedly(100, timeRoute), repeatedly(15_000, () => timedGet(`${workerData.url}/metrics`))];
+  const { url, seconds, agents } = workerData;
+  const faulty = await BenchFleet.create({ ...agents, count: Math.ceil((seconds * 1000) / FAULT_PAUSE_MS) + 1 });
+  await faulty.connect();
+  const stops = [
+    repeatedly(100, timeRoute),
+    repeatedly(15_000, () => timedGet(`${url}/metrics`)),
+    repeatedly(FAULT_PAUSE_MS, (turn) => timeFinding(url, faulty, turn)),
+  ];
   parentPort.postMessage('started');
   await once(parentPort, 'message');
-  const [calls, scrapes] = await Promise.all(stops.map((stop) => stop()));
-  parentPort.postMessage({ calls, scrapes });
+  const [calls, scrapes, findings] = await Promise.all(stops.map((stop) => stop()));
+  parentPort.postMessage({ calls, scrapes, findings });
 }

@@ -9,7 +9,7 @@ import { BenchFleet } from './fleet.js';
 const TICK_MS = 5;
 const PROBE_MS = 25;
 /** They take turns, so that each sends a record a second. A single agent that sent them all would be throttled. */
-const PROBE_AGENTS = 40;
+export const PROBE_AGENTS = 40;
 
 /** The longest wait of the fleet's agents, less the time in which their own thread could not have heard an answer. */
 function watchFleet({ waits }) {

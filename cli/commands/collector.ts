@@ -36,7 +36,9 @@ function announce(collector: Collector, url: string, { json }: Flags): void {
   if (url.startsWith('https:') && !settings.http.tls)
     print('HTTPS clients must trust its CA, which `airworthy ca certificate` prints.');
   if (/^(127\.|localhost:|\[::1\])/.test(joinAddress))
-    print('Only this machine can join: add --grpc 0.0.0.0:9471 to let others in.');
+    print(
+      `Only this machine can join: ${settings.grpc.advertise ? 'change --advertise' : 'add --grpc 0.0.0.0:9471'} to let others in.`,
+    );
   else if (!settings.grpc.advertise) print('If nodes know this machine by another name, give that with --advertise.');
   if (joinToken) {
     print('To join a node within a day, run on it:');

@@ -75,10 +75,9 @@ export class GpuSeats {
     const absent = before.filter(({ uuid }) => !gpus.some((gpu) => gpu.uuid === uuid));
     const successorOf = ({ pciAddress }: SeatedGpu): GpuInfo | undefined =>
       gpus.find((gpu) => gpu.pciAddress === pciAddress);
-    const earlierSeat = ({ uuid }: Pick<SeatedGpu, 'uuid'>): SeatedGpu | undefined =>
-      before.find((seat) => seat.uuid === uuid);
+    const earlierSeat = (uuid: string): SeatedGpu | undefined => before.find((seat) => seat.uuid === uuid);
     const listed = gpus.map(({ uuid, index, pciAddress }): SeatedGpu => {
-      const ownerId = this.otherOwnerOf(nodeId, uuid, earlierSeat({ uuid }));
+      const ownerId = this.otherOwnerOf(nodeId, uuid, earlierSeat(uuid));
       return { uuid, index, pciAddress, ownerId };
     });
     const seated = [
@@ -93,7 +92,7 @@ export class GpuSeats {
       for (const gpu of listed.filter(({ ownerId }) => !ownerId)) {
         const missing = tracker.active(findingKey({ ...MISSING, subject: gpuSubject(gpu) }));
         if (missing?.nodeIds.includes(nodeId)) tracker.resolve([missing], 'reboot', 'the GPU is back.');
-        const earlier = earlierSeat(gpu);
+        const earlier = earlierSeat(gpu.uuid);
         const hasMoved = earlier?.pciAddress !== gpu.pciAddress && !earlier?.pciAddress.startsWith(NO_ADDRESS);
         if (earlier?.ownerId || hasMoved) this.seat(nodeId, gpu, before.length > 0);
       }

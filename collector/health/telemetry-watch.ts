@@ -229,7 +229,7 @@ export class TelemetryWatch {
         node.accepted = { ...node.accepted, [key]: level };
       },
     };
-    // A lookup with the very same string is several times as fast as one with an equal string.
+    // A lookup with the very same string is faster than one with an equal string.
     this.nodes.set(store.nodes.get(id)?.id ?? id, node);
     return node;
   }

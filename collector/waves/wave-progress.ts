@@ -98,13 +98,13 @@ function reportsOf(state: WaveState): Map<string, Reports> {
 /** Every reader of a wave asks for this, and so does each scrape, so it looks at each node only once. */
 export function entryProgress({ state, options, findingsByNode, live }: ProgressInput): EntryProgress[] {
   const byEntry = reportsOf(state);
-  const tallies = previewEntries(state.plan, state.nodes, options).map((entry) => {
+  const entries = previewEntries(state.plan, state.nodes, options).map((entry) => {
     const { hasReported, ...times } = byEntry.get(entry.id) ?? {};
     return { hasReported, progress: { ...entry, ...times, done: 0, running: 0, pending: 0, failed: 0, incomplete: 0 } };
   });
   for (const [place, node] of state.nodes.entries()) {
     const [current, findings = []] = [live?.entryOf(node.id), findingsByNode.get(node.id)];
-    for (const { hasReported, progress } of tallies) {
+    for (const { hasReported, progress } of entries) {
       const { id } = progress;
       if (!takesPart(node, progress)) continue;
       if (id === current || !hasReported?.[place]) {
@@ -116,7 +116,7 @@ export function entryProgress({ state, options, findingsByNode, live }: Progress
       else if (findings.some(({ entry, effect }) => entry === id && effect === 'incomplete')) progress.incomplete++;
     }
   }
-  return tallies.map(({ progress }) => progress);
+  return entries.map(({ progress }) => progress);
 }
 
 /** What is left of the furthest entry that runs, or of the wait for offline nodes, and all that follows it. */

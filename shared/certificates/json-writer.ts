@@ -69,7 +69,7 @@ export class JsonWriter {
     return this;
   }
 
-  /** For a few characters, this is several times as fast as `text`. */
+  /** For a few characters, this saves the native call that `text` makes. */
   private ascii(text: string): this {
     this.reserve(text.length);
     const { buffer, length } = this;

@@ -3,6 +3,7 @@ import { z } from 'zod';
 import type { NodeView } from '../../../shared/api/views.js';
 import type { Dictionary } from '../../../shared/codec/dictionary.js';
 import { memoized } from '../../../shared/collections.js';
+import type { Labels } from '../../../shared/model/measurement.js';
 import type { MetricName } from '../../../shared/model/metrics.js';
 import type { Subject } from '../../../shared/model/subject.js';
 import type { Sliced } from '../../../shared/sliced.js';
@@ -106,10 +107,11 @@ export class MetricsPage {
     const ofNode = labelText(nodeLabels(node.name, node.inventory));
     const known = this.labels.get(dictionary);
     if (known?.ofNode === ofNode) return known.ofColumns;
-    const bytesOf = memoized((text: string) => Buffer.from(text));
-    const ofSubject = memoized((subject: Subject) => bytesOf(labelText(seriesLabels(node, { subject }))));
-    const ofColumns = dictionary.series.map((series) =>
-      series.labels ? bytesOf(labelText(seriesLabels(node, series))) : ofSubject(series.subject),
+    const bytesOf = (subject: Subject, labels?: Labels): Buffer =>
+      Buffer.from(labelText(seriesLabels(node, { subject, labels })));
+    const ofSubject = memoized(bytesOf);
+    const ofColumns = dictionary.series.map(({ subject, labels }) =>
+      labels ? bytesOf(subject, labels) : ofSubject(subject),
     );
     this.labels.set(dictionary, { ofNode, ofColumns });
     return ofColumns;
